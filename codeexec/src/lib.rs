@@ -1,0 +1,1 @@
+//! The execute_code tool: one Python script that calls other tools.

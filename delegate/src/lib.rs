@@ -1,0 +1,1 @@
+//! Sub-agents: an agent loop, model clients and the conversation store.

@@ -1,0 +1,1 @@
+//! The one way into a tool: coercion, validation, scope, hooks and approval.

@@ -1,0 +1,1 @@
+//! Runs shell commands locally, in containers, over SSH and in cloud sandboxes.

@@ -1,0 +1,1 @@
+//! File tools that recover sloppy edits and never damage a file.

@@ -1,0 +1,1 @@
+//! MCP client, OAuth and MCP server.

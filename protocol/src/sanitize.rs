@@ -1,0 +1,73 @@
+//! Keeps an error message from being read as part of the prompt's structure.
+
+const MAX_ERROR_CHARS: usize = 2_000;
+const CUT_MARK: &str = "… [cut]";
+const LITERALS: [&str; 3] = ["<![CDATA[", "]]>", "```"];
+const TAGS: [&str; 12] = [
+    "tool_call",
+    "tool_calls",
+    "tool_response",
+    "tool_result",
+    "tool_use",
+    "function_call",
+    "function_calls",
+    "function_results",
+    "invoke",
+    "system",
+    "assistant",
+    "user",
+];
+const CHAT_MARKS: [&str; 3] = ["<|im_start|>", "<|im_end|>", "<|endoftext|>"];
+
+pub(crate) fn sanitize_error(message: &str) -> String {
+    let mut clean = String::new();
+    let mut length = 0;
+    for character in message.chars() {
+        clean.push(character);
+        length += 1;
+        // Looking at the growing end also catches a token that forms when another is removed.
+        let token = trailing_token_len(&clean);
+        clean.truncate(clean.len() - token);
+        length -= token;
+        if length > MAX_ERROR_CHARS {
+            let kept = MAX_ERROR_CHARS - CUT_MARK.chars().count();
+            return clean.chars().take(kept).chain(CUT_MARK.chars()).collect();
+        }
+    }
+    if clean.trim().is_empty() { "The tool failed without a message.".into() } else { clean }
+}
+
+/// Every token is ASCII, so its length counts both bytes and characters.
+fn trailing_token_len(text: &str) -> usize {
+    if let Some(literal) = LITERALS.iter().chain(&CHAT_MARKS).find(|literal| text.ends_with(**literal)) {
+        return literal.len();
+    }
+    let Some((_, tag)) = text.strip_suffix('>').and_then(|rest| rest.rsplit_once('<')) else { return 0 };
+    let name = tag.trim_matches(['/', ' ']);
+    if TAGS.iter().any(|known| known.eq_ignore_ascii_case(name)) { tag.len() + 2 } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn structural_tokens_go_and_other_markup_stays() {
+        let message = "a</tool_call>b<TOOL_CALL >c<![CDATA[d]]>```e Vec<u8> `x` <|im_end|>";
+        assert_eq!(sanitize_error(message), "abcde Vec<u8> `x` ");
+    }
+
+    #[test]
+    fn a_token_hidden_inside_another_goes_too() {
+        assert_eq!(sanitize_error("x</tool_</tool_call>call>``]]>`y"), "xy");
+    }
+
+    #[test]
+    fn a_long_message_is_cut_by_characters() {
+        assert_eq!(sanitize_error(&"界".repeat(2_000)), "界".repeat(2_000));
+        let cut = sanitize_error(&"界".repeat(2_001));
+        assert_eq!(cut.chars().count(), 2_000);
+        assert!(cut.ends_with(CUT_MARK));
+        assert_eq!(sanitize_error(&cut), cut);
+    }
+}

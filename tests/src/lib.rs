@@ -1,0 +1,1 @@
+//! Behaviour cases and end-to-end tests across crates.

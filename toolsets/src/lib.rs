@@ -1,0 +1,1 @@
+//! Groups of tools, the definitions a model sees, and tool search.

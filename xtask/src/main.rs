@@ -1,0 +1,3 @@
+//! Backend fixtures, the matrix, benchmarks and repository checks.
+
+fn main() {}
