@@ -1,3 +1,56 @@
 //! Backend fixtures, the matrix, benchmarks and repository checks.
 
-fn main() {}
+mod bench;
+mod cloud;
+mod fixture;
+mod graph;
+mod matrix;
+mod process;
+mod soak;
+mod with_backend;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Development tasks for toolyard.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Start a backend's fixture, run a command with its TERMINAL_* variables, and tear it down.
+    WithBackend(with_backend::Args),
+    /// Run the behaviour cases and fault tests on each backend, and print a table.
+    Matrix(matrix::Args),
+    /// Check which crate depends on which.
+    Graph(graph::Args),
+    /// Run the benchmarks.
+    Bench(bench::Args),
+    /// Make many calls and look for leaks.
+    Soak(soak::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::WithBackend(args) => with_backend::run(&args),
+        Task::Matrix(args) => matrix::run(&args),
+        Task::Graph(args) => graph::run(&args),
+        Task::Bench(args) => bench::run(&args),
+        Task::Soak(args) => soak::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// The workspace's top folder.
+fn root() -> &'static Path {
+    let manifest = Path::new(env!("CARGO_MANIFEST_DIR"));
+    manifest.parent().unwrap_or(manifest)
+}
+
+/// Cargo's output folder.
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
