@@ -1,0 +1,40 @@
+//! Definitions and results in their MCP form.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{CallToolResult, ContentBlock, Tool, ToolAnnotations};
+use serde_json::json;
+use toolyard_protocol::{Attachment, ToolOutput};
+use toolyard_registry::{CallContext, Definition, Effect};
+
+pub(super) fn tool(definition: &Definition) -> Tool {
+    let (read_only, open_world) = match definition.effect {
+        Effect::Reads => (true, false),
+        Effect::Fetches => (true, true),
+        Effect::Edits => (false, false),
+        _ => (false, true),
+    };
+    let annotations = ToolAnnotations::new().read_only(read_only).destructive(!read_only).open_world(open_world);
+    let parameters = definition.schema.parameters.as_object().cloned().unwrap_or_default();
+    Tool::new(definition.name.clone(), definition.schema.description.clone(), parameters).with_annotations(annotations)
+}
+
+/// The JSON comes first, and then any pictures.
+pub(super) fn result(output: &ToolOutput) -> CallToolResult {
+    let mut content = vec![ContentBlock::text(output.to_json())];
+    for attachment in &output.attachments {
+        if let Attachment::Image { media_type, data } = attachment {
+            content.push(ContentBlock::image(BASE64_STANDARD.encode(data), media_type));
+        }
+    }
+    if output.is_error() { CallToolResult::error(content) } else { CallToolResult::success(content) }
+}
+
+/// Takes the events that wait for the context's agent.
+pub(super) fn pending_events(context: &CallContext) -> Option<ContentBlock> {
+    let events = context.host().events().take(context.agent().id());
+    (!events.is_empty()).then(|| {
+        let mut block = json!({"events": events});
+        context.host().secrets().mask(&mut block);
+        ContentBlock::text(block.to_string())
+    })
+}
