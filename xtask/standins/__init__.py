@@ -1,0 +1,1 @@
+"""Loopback stand-ins for Daytona, Modal and the managed Modal gateway. They run real processes."""
