@@ -1,1 +1,49 @@
-//! The tool layer of an LLM agent: a runtime to embed and an MCP server to run.
+//! The tool layer of an LLM agent, wired together: a shell, file tools, scripts, sub-agents and MCP.
+//!
+//! Invariants:
+//! - A [`Runtime`] owns everything. Two in one process never meet.
+//! - Building one starts no process and opens no connection; the first call that needs one does.
+//! - [`Runtime::shutdown`] ends whatever the tools started.
+//!
+//! ```
+//! use serde_json::json;
+//! use toolyard::Runtime;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let home = tempfile::tempdir()?;
+//! let runtime = Runtime::builder().home(home.path()).build().await?;
+//! let output = runtime.call("terminal", json!({"command": "echo $((6 * 7))"})).await;
+//! assert_eq!(output.value["output"], "42");
+//! runtime.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+#[cfg(feature = "cli")]
+mod cli;
+mod runtime;
+mod settings;
+mod wiring;
+
+pub use builder::{BuildError, RuntimeBuilder};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::main;
+pub use runtime::Runtime;
+pub use settings::{Settings, SettingsError, ToolsSettings};
+#[cfg(feature = "codeexec")]
+pub use toolyard_codeexec as codeexec;
+#[cfg(feature = "delegate")]
+pub use toolyard_delegate as delegate;
+pub use toolyard_dispatch as dispatch;
+pub use toolyard_environments as environments;
+pub use toolyard_fileops as fileops;
+#[cfg(feature = "mcp")]
+pub use toolyard_mcp as mcp;
+pub use toolyard_protocol as protocol;
+pub use toolyard_registry as registry;
+pub use toolyard_toolsets as toolsets;
+#[cfg(feature = "web")]
+pub use toolyard_web as web;

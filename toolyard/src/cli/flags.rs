@@ -1,0 +1,76 @@
+//! The flags that every command takes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use toolyard_registry::BoxError;
+
+use crate::Settings;
+use crate::settings::{Layers, default_home, process_variables};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub(super) struct Flags {
+    /// Where commands run: local, docker, ssh, apptainer, modal or daytona [env: TERMINAL_ENV]
+    #[arg(long, global = true, value_name = "NAME")]
+    backend: Option<String>,
+    /// Enable only these toolsets, separated by commas [env: TOOLYARD_TOOLSETS]
+    #[arg(long, global = true, value_name = "NAMES")]
+    toolsets: Vec<String>,
+    /// Disable these toolsets, separated by commas [env: TOOLYARD_DISABLE_TOOLSETS]
+    #[arg(long, global = true, value_name = "NAMES")]
+    disable_toolsets: Vec<String>,
+    /// What happens to a dangerous command [env: TOOLYARD_APPROVALS]
+    #[arg(long, global = true, value_name = "MODE", value_parser = ["ask", "deny", "off"])]
+    approvals: Option<String>,
+    /// Read this file in place of config.toml in TOOLYARD_HOME [env: TOOLYARD_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The model for `run`, sub-agents and MCP sampling [env: TOOLYARD_MODEL]
+    #[arg(long, global = true, value_name = "NAME")]
+    model: Option<String>,
+    /// The model server, such as `http://localhost:8080/v1` [env: TOOLYARD_BASE_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    base_url: Option<String>,
+    /// The model's provider: openai, anthropic, openrouter or custom [env: TOOLYARD_PROVIDER]
+    #[arg(long, global = true, value_name = "NAME")]
+    provider: Option<String>,
+}
+
+pub(super) struct Loaded {
+    pub(super) home: PathBuf,
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) settings: Settings,
+    /// Remarks for `doctor`.
+    pub(super) notes: Vec<String>,
+}
+
+impl Flags {
+    pub(super) fn load(&self) -> Result<Loaded, BoxError> {
+        let variables = process_variables();
+        let home = default_home(&variables)?;
+        let mut layers = Layers::read(self.config.as_deref(), &home, &variables)?;
+        let list = |names: &[String]| (!names.is_empty()).then(|| names.join(","));
+        for (flag, key, text) in [
+            ("--backend", "terminal.backend", &self.backend),
+            ("--toolsets", "toolsets", &list(&self.toolsets)),
+            ("--disable-toolsets", "disabled_toolsets", &list(&self.disable_toolsets)),
+            ("--approvals", "approvals.mode", &self.approvals),
+            ("--model", "delegation.model", &self.model),
+            ("--base-url", "delegation.base_url", &self.base_url),
+            ("--provider", "delegation.provider", &self.provider),
+        ] {
+            text.iter().for_each(|text| layers.set(flag, key, text));
+        }
+        let settings = layers.settings()?;
+        let origin = match &layers.file {
+            Some(file) => format!("read from {}", file.display()),
+            None if home.join("config.yaml").exists() => {
+                "the defaults; config.yaml is not read, only config.toml".into()
+            }
+            None => format!("the defaults; there is no {}", home.join("config.toml").display()),
+        };
+        let notes = [origin].into_iter().chain(layers.notes).collect();
+        Ok(Loaded { home, variables, settings, notes })
+    }
+}

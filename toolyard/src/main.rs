@@ -1,0 +1,5 @@
+//! The `toolyard` program.
+
+fn main() -> std::process::ExitCode {
+    toolyard::main()
+}

@@ -1,0 +1,130 @@
+//! Settings, and the places they come from.
+
+mod explain;
+mod layers;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toolyard_dispatch::guard;
+use toolyard_toolsets::{SearchSettings, Toolset, Toolsets};
+
+pub(crate) use self::layers::Layers;
+
+/// The newest format of `config.toml`.
+const VERSION: u32 = 1;
+
+/// Everything that `config.toml` can say.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The toolsets to enable; all of them if unset.
+    pub toolsets: Option<Vec<String>>,
+    /// The toolsets to take away from those.
+    pub disabled_toolsets: Vec<String>,
+    /// `[custom_toolsets.NAME]`: toolsets of one's own.
+    pub custom_toolsets: BTreeMap<String, Toolset>,
+    /// `[tools]`: how tools are shown.
+    pub tools: ToolsSettings,
+    /// `[approvals]`: which commands may run.
+    pub approvals: guard::Settings,
+    /// `[code_execution]`: scripts that call tools.
+    #[cfg(feature = "codeexec")]
+    pub code_execution: toolyard_codeexec::Settings,
+    /// `[web]`: searching and fetching.
+    #[cfg(feature = "web")]
+    pub web: toolyard_web::Settings,
+    /// `[delegation]`: the model and sub-agents.
+    #[cfg(feature = "delegate")]
+    pub delegation: toolyard_delegate::Settings,
+    /// `[conversations]`: the record of what agents said.
+    #[cfg(feature = "delegate")]
+    pub conversations: toolyard_delegate::ConversationSettings,
+}
+
+/// The `[tools]` settings.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolsSettings {
+    /// `[tools.tool_search]`: when rarely used tools fold away.
+    pub tool_search: SearchSettings,
+}
+
+/// A setting that is wrong or cannot be read. The message names it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SettingsError(String);
+
+impl SettingsError {
+    fn at(place: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self(format!("{place}: {problem}"))
+    }
+}
+
+impl Settings {
+    /// Reads `config.toml` in `home`, or the file that `TOOLYARD_CONFIG` names, and lays the variables over it.
+    pub fn load(home: &Path, variables: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
+        Layers::read(None, home, variables)?.settings()
+    }
+
+    /// Reads the text of a `config.toml`.
+    pub fn from_toml(text: &str) -> Result<Self, SettingsError> {
+        Layers::parse("config.toml", text)?.settings()
+    }
+
+    /// Refuses values of the right type that make no sense.
+    pub(crate) fn check(&self) -> Result<(), SettingsError> {
+        let search = &self.tools.tool_search;
+        if !(0.0..=100.0).contains(&search.threshold_pct) {
+            return Err(SettingsError::at("tools.tool_search.threshold_pct", "use 0 to 100"));
+        }
+        let limits =
+            [("search_default_limit", search.search_default_limit), ("max_search_limit", search.max_search_limit)];
+        if let Some((key, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
+            return Err(SettingsError::at(format!("tools.tool_search.{key}"), "use 1 or more"));
+        }
+        if let Some(name) = ["all", "*"].iter().find(|name| self.custom_toolsets.contains_key(**name)) {
+            return Err(SettingsError::at(
+                format!("custom_toolsets.{name}"),
+                "that name means every tool; use another",
+            ));
+        }
+        #[cfg(feature = "delegate")]
+        self.delegation.check().map_err(SettingsError)?;
+        Ok(())
+    }
+
+    pub(crate) fn declare_toolsets(&self, toolsets: &mut Toolsets) {
+        for (name, toolset) in &self.custom_toolsets {
+            toolsets.define(name, toolset.clone());
+        }
+    }
+}
+
+/// The process's variables, less any that are not UTF-8.
+pub(crate) fn process_variables() -> BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+pub(crate) fn default_home(variables: &BTreeMap<String, String>) -> Result<PathBuf, SettingsError> {
+    let chosen = variable(variables, "TOOLYARD_HOME").unwrap_or("~/.toolyard");
+    expand_home(Path::new(chosen), variables)
+}
+
+/// An MCP client starts a server with no shell in between, so `~` arrives as it was typed.
+pub(crate) fn expand_home(path: &Path, variables: &BTreeMap<String, String>) -> Result<PathBuf, SettingsError> {
+    let Ok(rest) = path.strip_prefix("~") else { return Ok(path.into()) };
+    let home = variable(variables, "HOME").map(PathBuf::from).or_else(std::env::home_dir);
+    let unknown = || SettingsError::at(path.display(), "the home folder is unknown; set HOME or TOOLYARD_HOME");
+    Ok(home.ok_or_else(unknown)?.join(rest))
+}
+
+fn variable<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+    variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+}

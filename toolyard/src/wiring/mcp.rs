@@ -1,0 +1,11 @@
+//! Sets up the clients of outside MCP servers.
+
+use std::sync::Arc;
+
+use toolyard_registry::{BoxError, Host};
+
+use crate::Settings;
+
+pub(crate) fn install(_host: &Arc<Host>, _settings: &Settings) -> Result<(), BoxError> {
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Gives each crate its settings and services while a runtime is built.
+
+#[cfg(feature = "delegate")]
+pub(crate) mod delegate;
+pub(crate) mod guard;
+#[cfg(feature = "mcp")]
+pub(crate) mod mcp;
+
+use std::sync::Arc;
+
+use toolyard_registry::{BoxError, Host};
+
+use crate::Settings;
+
+/// Runs after the host's own services are provided, and before any module of tools loads.
+pub(crate) fn before_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
+    guard::install(host, settings)?;
+    #[cfg(feature = "codeexec")]
+    host.provide(settings.code_execution.clone());
+    #[cfg(feature = "web")]
+    host.provide(settings.web.clone());
+    #[cfg(feature = "delegate")]
+    {
+        host.provide(settings.delegation.clone());
+        host.provide(settings.conversations.clone());
+        delegate::install(host, settings)?;
+    }
+    Ok(())
+}
+
+/// Runs when every built-in tool and every tool of the host is registered.
+#[cfg_attr(not(feature = "mcp"), expect(unused_variables, reason = "only the MCP client comes last"))]
+pub(crate) fn after_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
+    #[cfg(feature = "mcp")]
+    mcp::install(host, settings)?;
+    Ok(())
+}
