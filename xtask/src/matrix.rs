@@ -22,6 +22,8 @@ pub(crate) struct Args {
     /// Fail, instead of skipping, when a backend cannot start.
     #[arg(long, env = "TOOLYARD_TEST_STRICT", value_parser = clap::builder::FalseyValueParser::new())]
     strict: bool,
+    #[command(flatten)]
+    options: fixture::Options,
     /// Arguments for the test binaries, such as part of a test's name.
     #[arg(last = true)]
     test_arguments: Vec<String>,
@@ -59,7 +61,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         eprintln!("== {}", backend.name);
         let started = Instant::now();
         let mut tally = Tally::default();
-        let (good, result) = match Fixture::start(backend) {
+        let (good, result) = match Fixture::start_with(backend, &args.options) {
             Ok(fixture) if test(&fixture, &binaries, args, &mut tally)? => (true, "ok".to_owned()),
             Ok(_) if tally == Tally::default() => (false, "FAILED: no test ran".to_owned()),
             Ok(_) => (false, "FAILED".to_owned()),

@@ -13,6 +13,8 @@ pub(crate) struct Args {
     /// The backend.
     #[arg(value_parser = fixture::named)]
     name: &'static Backend,
+    #[command(flatten)]
+    options: fixture::Options,
     /// The program and its arguments.
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -20,6 +22,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("no command was given")?;
-    let fixture = Fixture::start(args.name).with_context(|| format!("the {} fixture cannot start", args.name.name))?;
+    let fixture = Fixture::start_with(args.name, &args.options)
+        .with_context(|| format!("the {} fixture cannot start", args.name.name))?;
     process::foreground(fixture.command(program).args(arguments)).map(process::exit_code)
 }
