@@ -98,6 +98,7 @@ pub struct ToolError {
 
 impl ToolError {
     /// Adds a field beside `error`. Quote file text here, since the message is cleaned and cut.
+    /// The first value given for a name stands.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
         let value = serde_json::to_value(value).unwrap_or_else(|cause| format!("[not JSON: {cause}]").into());
@@ -122,7 +123,9 @@ impl From<ToolError> for ToolOutput {
     fn from(error: ToolError) -> Self {
         let mut object = Map::new();
         object.insert("error".into(), sanitize_error(&error.message).into());
-        object.extend(error.fields.into_iter().filter(|(name, _)| name != "error"));
+        for (name, value) in error.fields {
+            object.entry(name).or_insert(value);
+        }
         Self { value: object.into(), attachments: Vec::new() }
     }
 }

@@ -1,0 +1,1 @@
+//! What the cloud backends share.

@@ -1,0 +1,278 @@
+//! An open backend, what its login shell looks like, and everything that runs in it.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::state::wrapper::{self, STANDARD_PATH};
+use crate::state::{Snapshot, parse_reports};
+use crate::sync::FileSync;
+use crate::{
+    Backend, Capabilities, Error, Event, Process, Progress, Provider, Running, SandboxSpec, Script, Setup,
+    SpawnRequest, credentials, lock, quote, random_id,
+};
+
+const KILL_TREE: &str = include_str!("scripts/kill_tree.sh");
+const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
+/// Beyond the grace between SIGTERM and SIGKILL.
+const KILL_DEADLINE: Duration = Duration::from_secs(8);
+/// A shutdown waits this long for a sandbox that is being made, so that it can be closed properly.
+const OPEN_PATIENCE: Duration = Duration::from_secs(10);
+const CLOSE_DEADLINE: Duration = Duration::from_secs(120);
+pub(crate) const MAX_STATE_BYTES: usize = 4 << 20;
+
+/// How to find the processes of one script.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Tree {
+    /// The script's own shell.
+    pub(crate) root: Option<u32>,
+    /// The value of `TOOLYARD_CALL` that its descendants inherit.
+    pub(crate) marker: String,
+    /// Whether the root's id may belong to another process by now.
+    pub(crate) doubtful: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Login {
+    /// What a shell has before anything is replayed.
+    pub(crate) fresh: Snapshot,
+    /// What an agent starts with.
+    pub(crate) state: Arc<Snapshot>,
+    pub(crate) home: String,
+    pub(crate) temp_dir: String,
+    pub(crate) path: String,
+}
+
+struct Usage {
+    leases: usize,
+    last_used: Instant,
+}
+
+pub(crate) struct Environment {
+    pub(crate) task: String,
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) sync: FileSync,
+    pub(crate) closing: CancellationToken,
+    login: OnceLock<Login>,
+    id: String,
+    calls: AtomicU64,
+    live: Mutex<HashMap<String, Tree>>,
+    usage: Mutex<Usage>,
+    killers: TaskTracker,
+}
+
+impl Environment {
+    pub(crate) async fn open(
+        provider: &dyn Provider,
+        setup: &Arc<Setup>,
+        spec: &SandboxSpec,
+        progress: Progress,
+        retired: &CancellationToken,
+    ) -> Result<Lease, Error> {
+        let given_up = async {
+            retired.cancelled().await;
+            tokio::time::sleep(OPEN_PATIENCE).await;
+        };
+        let backend = tokio::select! {
+            opened = provider.open(spec, progress) => opened?,
+            () = given_up => return Err(Error::Unavailable("The environment was closed while it was starting.".into())),
+        };
+        let lease = Lease::new(Arc::new(Self {
+            task: spec.task.clone(),
+            setup: Arc::clone(setup),
+            backend,
+            capabilities: provider.capabilities(),
+            sync: FileSync::new(setup),
+            closing: retired.child_token(),
+            login: OnceLock::new(),
+            id: random_id(),
+            calls: AtomicU64::new(0),
+            live: Mutex::default(),
+            usage: Mutex::new(Usage { leases: 0, last_used: Instant::now() }),
+            killers: TaskTracker::new(),
+        }));
+        match lease.log_in(spec).await {
+            Ok(login) => _ = lease.login.set(login),
+            Err(cause) => {
+                lease.close().await;
+                return Err(cause);
+            }
+        }
+        Ok(lease)
+    }
+
+    pub(crate) fn login(&self) -> &Login {
+        self.login.get_or_init(Login::default)
+    }
+
+    pub(crate) fn new_tree(&self) -> Result<Tree, Error> {
+        if self.closing.is_cancelled() {
+            return Err(Error::Unavailable("The environment has been closed.".into()));
+        }
+        Ok(Tree { marker: format!("{}.{}.", self.id, self.calls.fetch_add(1, Ordering::Relaxed)), ..Tree::default() })
+    }
+
+    pub(crate) fn track(&self, tree: &Tree) {
+        lock(&self.live).insert(tree.marker.clone(), tree.clone());
+    }
+
+    pub(crate) fn forget(&self, tree: &Tree) {
+        lock(&self.live).remove(&tree.marker);
+    }
+
+    /// How long it has been since the last lease ended, unless one is held.
+    pub(crate) fn idle_for(&self) -> Option<Duration> {
+        let usage = lock(&self.usage);
+        (usage.leases == 0).then(|| usage.last_used.elapsed())
+    }
+
+    /// Whether anything that a command started is still running.
+    pub(crate) async fn has_survivors(&self) -> bool {
+        self.sweep(&[], &format!("{}.", self.id), -1).await == Some(0)
+    }
+
+    pub(crate) async fn kill(&self, tree: &Tree) {
+        self.sweep(std::slice::from_ref(tree), &tree.marker, self.grace_polls()).await;
+    }
+
+    fn grace_polls(&self) -> i64 {
+        (self.setup.settings.daemon_term_grace_seconds.clamp(0.0, 60.0) * 20.0) as i64
+    }
+
+    /// Runs the kill script straight on the backend, and returns its exit code.
+    async fn sweep(&self, trees: &[Tree], marker: &str, polls: i64) -> Option<i32> {
+        let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
+        let doubtful = trees.iter().any(|tree| tree.doubtful);
+        let script = format!(
+            "PATH={STANDARD_PATH}:$PATH LC_ALL=C roots=' {roots}' marker={} doubtful={doubtful} polls={polls}\n{KILL_TREE}",
+            quote(marker)
+        );
+        let run = async {
+            let mut process = self.backend.spawn(SpawnRequest::new(script)).await?;
+            loop {
+                if let Event::Exit(code) = process.next().await? {
+                    return Ok::<_, Error>(code);
+                }
+            }
+        };
+        match timeout(KILL_DEADLINE + Duration::from_millis(50 * polls.unsigned_abs()), run).await {
+            Ok(Ok(code)) => return Some(code),
+            Ok(Err(cause)) => tracing::warn!(task = self.task, "could not end a command's processes: {cause}"),
+            Err(_) => tracing::warn!(task = self.task, "could not end a command's processes in time"),
+        }
+        None
+    }
+
+    /// Ends every command and whatever they left running, then lets go of the sandbox.
+    pub(crate) async fn close(&self) {
+        self.closing.cancel();
+        let live: Vec<Tree> = lock(&self.live).values().cloned().collect();
+        if self.login.get().is_some() {
+            self.sweep(&live, &format!("{}.", self.id), self.grace_polls()).await;
+        }
+        self.killers.close();
+        self.killers.wait().await;
+        match timeout(CLOSE_DEADLINE, self.backend.close()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(cause)) => tracing::warn!(task = self.task, "the sandbox did not close cleanly: {cause}"),
+            Err(_) => tracing::warn!(task = self.task, "the sandbox did not close in {} s", CLOSE_DEADLINE.as_secs()),
+        }
+    }
+}
+
+/// Keeps an environment from being reclaimed.
+pub(crate) struct Lease(Arc<Environment>);
+
+impl Lease {
+    pub(crate) fn new(environment: Arc<Environment>) -> Self {
+        lock(&environment.usage).leases += 1;
+        Self(environment)
+    }
+
+    pub(crate) fn environment(&self) -> Arc<Environment> {
+        Arc::clone(&self.0)
+    }
+
+    /// Kills a tree in a task that closing waits for. `stuck` gets the backend's own kill afterwards.
+    pub(crate) fn kill_later(&self, tree: Tree, stuck: Option<Box<dyn Process>>) -> Option<JoinHandle<()>> {
+        let runtime = tokio::runtime::Handle::try_current().ok()?;
+        let lease = self.clone();
+        let kill = async move {
+            // Once closing has swept, another script would only start the sandbox again.
+            if !lease.killers.is_closed() {
+                lease.kill(&tree).await;
+            }
+            if let Some(mut process) = stuck {
+                _ = timeout(KILL_DEADLINE, process.kill()).await;
+            }
+        };
+        Some(self.killers.spawn_on(kill, &runtime))
+    }
+
+    async fn log_in(&self, spec: &SandboxSpec) -> Result<Login, Error> {
+        let settings = &self.setup.settings;
+        let mut reports =
+            self.capture(wrapper::login(Some(settings), credentials::passed_through(&self.setup))).await?;
+        if reports.len() < 2 {
+            tracing::warn!("the login files hung or replaced the shell, so commands run without them");
+            reports = self.capture(wrapper::login(None, credentials::passed_through(&self.setup))).await?;
+        }
+        let mut reports = reports.into_iter();
+        let (Some(mut fresh), Some(mut state)) = (reports.next(), reports.last()) else {
+            return Err(Error::Unavailable(
+                "The environment's shell gave no report; it needs bash 3.2 or later.".into(),
+            ));
+        };
+        fresh.remove_variables(|name| name == "OLDPWD");
+        state.remove_variables(|name| {
+            name == "OLDPWD" || (self.capabilities.host && credentials::is_withheld(name, &self.setup))
+        });
+        let home = state.variable("HOME").unwrap_or_else(|| "/".into());
+        let default = self.backend.start_directory().or_else(|| settings.cwd.clone()).unwrap_or_default();
+        let default = crate::shell::resolve(&default, &home, &home);
+        let directory = crate::shell::resolve(spec.directory.as_deref().unwrap_or_default(), &default, &home);
+        if !self.capabilities.host && self.capabilities.isolated && directory != home {
+            self.capture(format!("mkdir -p -- {}", quote(&directory))).await?;
+        }
+        state.set_directory(directory.as_bytes());
+        let temp_dir = state.variable("TMPDIR").filter(|path| path.starts_with('/')).unwrap_or_else(|| "/tmp".into());
+        let path = state.variable("PATH").unwrap_or_else(|| STANDARD_PATH.into());
+        Ok(Login { fresh, state: Arc::new(state), home, temp_dir, path })
+    }
+
+    async fn capture(&self, source: String) -> Result<Vec<Snapshot>, Error> {
+        let running = Running::start(self.clone(), &source, Script::new("").timeout(LOGIN_DEADLINE)).await?;
+        let output = running.collect(2 * MAX_STATE_BYTES).await?;
+        Ok(if matches!(output.ending, crate::Ending::Exited(_)) { parse_reports(&output.stderr) } else { Vec::new() })
+    }
+}
+
+impl Clone for Lease {
+    fn clone(&self) -> Self {
+        Self::new(Arc::clone(&self.0))
+    }
+}
+
+impl Deref for Lease {
+    type Target = Environment;
+
+    fn deref(&self) -> &Environment {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut usage = lock(&self.usage);
+        *usage = Usage { leases: usage.leases - 1, last_used: Instant::now() };
+    }
+}

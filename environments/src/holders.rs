@@ -1,0 +1,1 @@
+//! Lets several toolyard processes share one sandbox.

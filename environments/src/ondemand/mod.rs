@@ -1,0 +1,1 @@
+//! Installs pinned Python packages on first use.

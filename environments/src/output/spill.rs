@@ -1,0 +1,88 @@
+//! Saves the whole text of a long output where the environment's own commands can read it.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::DirBuilderExt;
+
+use crate::shell::CHORE_DEADLINE;
+use crate::{Ending, Script, Shell, quote, random_id};
+
+const MAX_SAVED_BYTES: usize = 10 << 20;
+const UPLOAD_CHUNK: u64 = 1 << 20;
+/// Run in the folder: keeps the newest 50 files, for at most 7 days.
+const PRUNE: &str = r#"ls -t | tail -n +51 | while read -r old; do [[ $old = output-*.txt ]] && rm -f -- "$old"; done
+find . -name 'output-*.txt' -mtime +6 -exec rm -f {} +"#;
+
+pub(super) struct Spill {
+    /// Unnamed until it is complete, so that an abandoned command leaves nothing.
+    file: io::Result<File>,
+    room: usize,
+}
+
+impl Spill {
+    pub(super) fn new(shell: &Shell) -> Self {
+        let home = &shell.lease.setup.home;
+        let beside_home =
+            DirBuilder::new().recursive(true).mode(0o700).create(home).and_then(|()| tempfile::tempfile_in(home));
+        Self { file: beside_home.or_else(|_| tempfile::tempfile()), room: MAX_SAVED_BYTES }
+    }
+
+    pub(super) fn push(&mut self, text: &str) {
+        let kept = &text[..text.floor_char_boundary(self.room)];
+        self.room = if kept.len() < text.len() { 0 } else { self.room - kept.len() };
+        if let Ok(file) = &mut self.file
+            && let Err(cause) = file.write_all(kept.as_bytes())
+        {
+            self.file = Err(cause);
+        }
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.room > 0
+    }
+
+    /// Returns the file's path in the environment, or why it could not be saved.
+    pub(super) async fn save(self, shell: &Shell) -> Result<String, String> {
+        let mut file = self.file.map_err(|cause| cause.to_string())?;
+        file.rewind().map_err(|cause| cause.to_string())?;
+        let folder = make_folder(shell).await?;
+        let path = format!("{folder}/output-{}.txt", random_id());
+        if shell.capabilities().host {
+            let mut target = tempfile::NamedTempFile::new_in(&folder).map_err(|cause| cause.to_string())?;
+            io::copy(&mut file, target.as_file_mut()).map_err(|cause| cause.to_string())?;
+            target.persist(&path).map_err(|cause| cause.to_string())?;
+            return Ok(path);
+        }
+        loop {
+            let mut chunk = Vec::new();
+            if (&mut file).take(UPLOAD_CHUNK).read_to_end(&mut chunk).map_err(|cause| cause.to_string())? == 0 {
+                return Ok(path);
+            }
+            let append = format!("umask 077; cat >>{0} || {{ rm -f {0}; exit 1; }}", quote(&path));
+            run(shell, Script::new(append).stdin(chunk)).await?;
+        }
+    }
+}
+
+async fn make_folder(shell: &Shell) -> Result<String, String> {
+    let preferred = match std::path::absolute(&shell.lease.setup.home) {
+        Ok(home) if shell.capabilities().host => home.join("output").to_string_lossy().into_owned(),
+        _ => shell.resolve("~/.cache/toolyard/output"),
+    };
+    let script = format!(
+        "umask 077; for folder in {} {}/toolyard-output-$EUID; do \
+         mkdir -p \"$folder\" && [ -O \"$folder\" -a -w \"$folder\" -a ! -L \"$folder\" ] && cd \"$folder\" && {{ {PRUNE}\n\
+         printf %s \"$folder\"; exit 0; }}; done; exit 1",
+        quote(preferred),
+        quote(shell.temp_dir())
+    );
+    run(shell, Script::new(script)).await
+}
+
+async fn run(shell: &Shell, script: Script) -> Result<String, String> {
+    let output = shell.raw(script.timeout(CHORE_DEADLINE)).await.map_err(|cause| cause.to_string())?;
+    match output.ending {
+        Ending::Exited(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        ending => Err(format!("status {}: {}", ending.code(), String::from_utf8_lossy(&output.stderr).trim())),
+    }
+}

@@ -1,0 +1,185 @@
+//! One agent's view of an environment.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::environment::{Lease, MAX_STATE_BYTES};
+use crate::output::Transcript;
+use crate::state::wrapper::{self, Start};
+use crate::state::{Snapshot, parse_reports};
+use crate::{Capabilities, Ending, Error, Output, RawOutput, Running, Script, lock, quote, random_id};
+
+/// For the small scripts that tidy up after a command.
+pub(crate) const CHORE_DEADLINE: Duration = Duration::from_secs(30);
+
+pub(crate) type SharedState = Arc<Mutex<Arc<Snapshot>>>;
+
+/// What a command printed and how it ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Stdout and stderr as text, without escape codes or trailing newlines. Long output keeps its start and end.
+    pub output: String,
+    /// How it ended. It exits with 126 if its directory is unusable.
+    pub ending: Ending,
+    /// How many characters were cut from the middle of `output`.
+    pub omitted_chars: u64,
+    /// If any were, a file in the environment that holds the first 10 MiB of the whole text.
+    pub saved_to: Option<String>,
+}
+
+/// An agent's directory, exports, functions and aliases, in an environment that is not reclaimed while this is held.
+#[derive(Clone)]
+pub struct Shell {
+    pub(crate) lease: Lease,
+    pub(crate) state: SharedState,
+}
+
+impl Shell {
+    /// Runs a command as a terminal would, and keeps what it changes for later commands.
+    pub async fn execute(&self, script: Script) -> Result<Outcome, Error> {
+        let before = self.snapshot();
+        let workdir = self.workdir_of(&script)?;
+        let start = workdir.as_deref().map_or(Start::Shell, Start::In);
+        let mut source = wrapper::reporting(&script.source, &before, &self.lease.login().fresh, start, &script.prelude);
+        // A terminal has one stream, so the report goes through a private file.
+        let report_file = script.pty.then(|| quote(format!("{}/toolyard.{}", self.temp_dir(), random_id())));
+        if let Some(file) = &report_file {
+            source = format!("umask 077; set -C; exec 2>{file}; set +C; {source}");
+        }
+        let mut transcript = Transcript::new(self, script.pty);
+        let mut running = Running::start(self.lease.clone(), &source, script).await?;
+        let mut report = Vec::new();
+        let ending = loop {
+            match running.next().await? {
+                Output::Stdout(bytes) => transcript.push(&bytes),
+                Output::Stderr(bytes) if report.len() < MAX_STATE_BYTES => report.extend_from_slice(&bytes),
+                Output::Stderr(_) => {}
+                Output::End(ending) => break ending,
+            }
+        };
+        drop(running);
+        if let Some(file) = report_file {
+            let fetch = Script::new(format!("head -c {MAX_STATE_BYTES} {file}; rm -f {file}")).timeout(CHORE_DEADLINE);
+            report = self.raw(fetch).await.map(|fetched| fetched.stdout).unwrap_or_default();
+        }
+        if let Ending::Exited(_) = ending {
+            match parse_reports(&report).pop() {
+                Some(mut after) => {
+                    if workdir.is_some() {
+                        after.restore_directory(&before);
+                    }
+                    if after != *before {
+                        Arc::make_mut(&mut lock(&self.state)).merge(&before, after);
+                    }
+                }
+                None if report.len() >= MAX_STATE_BYTES => {
+                    transcript
+                        .push(b"\n[The shell's state passed 4 MiB, so this command's changes to it were not kept.]");
+                }
+                None => {}
+            }
+        }
+        Ok(transcript.finish(ending).await)
+    }
+
+    /// Starts a script in the agent's directory and state, with exact bytes and stderr apart. Its changes are not kept.
+    pub async fn start(&self, script: Script) -> Result<Running, Error> {
+        let source = self.borrowing(&script)?;
+        Running::start(self.lease.clone(), &source, script).await
+    }
+
+    /// Runs a script with none of the user's aliases, functions or `PATH`, in the C locale and no particular directory.
+    pub async fn raw(&self, script: Script) -> Result<RawOutput, Error> {
+        let max_bytes = script.max_output;
+        self.start_raw(script).await?.collect(max_bytes).await
+    }
+
+    /// The same, for output that is read as it arrives.
+    pub async fn start_raw(&self, script: Script) -> Result<Running, Error> {
+        let source = wrapper::raw(&script.source, &self.snapshot());
+        Running::start(self.lease.clone(), &source, script).await
+    }
+
+    /// The current directory.
+    pub fn directory(&self) -> String {
+        String::from_utf8_lossy(self.snapshot().directory()).into_owned()
+    }
+
+    /// Makes a path absolute as the shell would: `~` is the home directory. Links and `..` stay as they are.
+    pub fn resolve(&self, path: &str) -> String {
+        resolve(path, &self.directory(), self.home())
+    }
+
+    /// The value of an exported variable.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.snapshot().variable(name)
+    }
+
+    /// The names of the variables that carry over from command to command.
+    pub fn variable_names(&self) -> Vec<String> {
+        self.snapshot().variable_names().map(str::to_owned).collect()
+    }
+
+    /// The home directory at login.
+    pub fn home(&self) -> &str {
+        &self.lease.login().home
+    }
+
+    /// The temporary directory at login.
+    pub fn temp_dir(&self) -> &str {
+        &self.lease.login().temp_dir
+    }
+
+    /// `PATH` at login, whatever commands have done to it since.
+    pub fn login_path(&self) -> &str {
+        &self.lease.login().path
+    }
+
+    /// Names the filesystem: two shells with the same id see the same files.
+    pub fn environment_id(&self) -> &str {
+        if self.lease.capabilities.host { "" } else { &self.lease.task }
+    }
+
+    /// What the backend can do.
+    pub fn capabilities(&self) -> Capabilities {
+        self.lease.capabilities
+    }
+
+    pub(crate) fn borrowing(&self, script: &Script) -> Result<String, Error> {
+        let workdir = self.workdir_of(script)?;
+        let start = Start::In(&workdir.unwrap_or_else(|| self.directory()));
+        Ok(wrapper::borrowing(&script.source, &self.snapshot(), &self.lease.login().fresh, start, &script.prelude))
+    }
+
+    fn snapshot(&self) -> Arc<Snapshot> {
+        Arc::clone(&lock(&self.state))
+    }
+
+    fn workdir_of(&self, script: &Script) -> Result<Option<String>, Error> {
+        // Bash would silently run only the part before it.
+        if script.source.contains('\0') || script.workdir.iter().any(|directory| directory.contains('\0')) {
+            return Err(Error::Unavailable(
+                "A command or workdir cannot hold a NUL character; use printf '\\0'.".into(),
+            ));
+        }
+        Ok(script.workdir.as_deref().filter(|directory| !directory.is_empty()).map(|directory| self.resolve(directory)))
+    }
+}
+
+impl fmt::Debug for Shell {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Shell").field("task", &self.lease.task).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn resolve(path: &str, directory: &str, home: &str) -> String {
+    let (base, rest) = match path.split_once('/').unwrap_or((path, "")) {
+        _ if path.starts_with('/') => return path.to_owned(),
+        ("~", rest) => (home, rest),
+        (".", rest) => (directory, rest),
+        _ => (directory, path),
+    };
+    if rest.is_empty() { base.to_owned() } else { format!("{}/{rest}", base.trim_end_matches('/')) }
+}

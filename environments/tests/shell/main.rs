@@ -1,0 +1,8 @@
+//! The shared `execute`, on the local backend and on a launcher whose far end is this machine.
+#![cfg(test)]
+
+mod ending;
+mod pool;
+mod state;
+mod streams;
+mod support;
