@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolyard_dispatch::{Dispatcher, Hook};
+use toolyard_environments::Provider;
 use toolyard_registry::{Approver, BoxError, CallContext, Entry, Host, RegisterError, Restriction, Scope};
 use toolyard_toolsets::{Catalog, Toolset, Toolsets, UnknownToolset};
 
@@ -108,6 +109,11 @@ impl RuntimeBuilder {
     /// Sets who is asked before a file tool changes anything, and how long they have to answer.
     pub fn edit_approver(self, approver: Arc<dyn Approver>, deadline: Duration) -> Self {
         Self { edit_approver: Some((approver, deadline)), ..self }
+    }
+
+    /// Runs commands on a backend of one's own, in place of the one that the settings name.
+    pub fn provider(self, provider: Arc<dyn Provider>) -> Self {
+        self.service(provider)
     }
 
     /// Offers a service to tools, which find it by its type with [`Host::service`].

@@ -12,6 +12,7 @@ pub(super) const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("terminal.persistent_shell", SHELL_STATE),
     ("terminal.ssh_persistent", SHELL_STATE),
     ("terminal.local_persistent", SHELL_STATE),
+    ("terminal.home_mode", "commands always get the HOME of the machine they run on"),
     ("approvals.cron_mode", "with nobody to ask, a command that needs approval is always refused"),
 ];
 

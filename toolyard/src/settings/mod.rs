@@ -29,6 +29,8 @@ pub struct Settings {
     pub custom_toolsets: BTreeMap<String, Toolset>,
     /// `[tools]`: how tools are shown.
     pub tools: ToolsSettings,
+    /// `[terminal]`: where commands run.
+    pub terminal: toolyard_environments::Settings,
     /// `[approvals]`: which commands may run.
     pub approvals: guard::Settings,
     /// `[code_execution]`: scripts that call tools.

@@ -8,12 +8,14 @@ pub(crate) mod mcp;
 
 use std::sync::Arc;
 
+use toolyard_environments::{Pool, Provider, Setup};
 use toolyard_registry::{BoxError, Host};
 
 use crate::Settings;
 
 /// Runs after the host's own services are provided, and before any module of tools loads.
 pub(crate) fn before_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
+    pool(host, settings)?.install(host);
     guard::install(host, settings)?;
     #[cfg(feature = "codeexec")]
     host.provide(settings.code_execution.clone());
@@ -34,4 +36,12 @@ pub(crate) fn after_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(
     #[cfg(feature = "mcp")]
     mcp::install(host, settings)?;
     Ok(())
+}
+
+fn pool(host: &Host, settings: &Settings) -> Result<Pool, BoxError> {
+    let setup = Setup::new(settings.terminal.clone(), host.home(), host.variables().clone());
+    match host.service::<Arc<dyn Provider>>() {
+        Some(provider) => Ok(Pool::with_provider(setup, provider)),
+        None => Ok(Pool::new(setup)?),
+    }
 }
