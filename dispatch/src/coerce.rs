@@ -170,7 +170,8 @@ fn means_nothing(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| matches!(text.trim(), "" | "null" | "None"))
 }
 
-/// What else a value could mean with nothing lost, likeliest first. A float is never made text: `1.10` would lose its zero.
+/// What else a value could mean with nothing lost, likeliest first.
+/// A fraction is never made text: `1.10` would lose its zero.
 fn readings(value: &Value) -> [Option<Value>; 2] {
     match value {
         Value::String(text) => {
@@ -201,3 +202,6 @@ fn whole_number(value: &Value) -> Option<Value> {
     let number = value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < MAX_EXACT_INTEGER)?;
     Some((number as i64).into())
 }
+
+#[cfg(test)]
+mod tests;

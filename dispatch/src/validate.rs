@@ -26,7 +26,7 @@ struct Compiled {
 impl Validators {
     pub(crate) fn check(&self, entry: &Arc<Entry>, arguments: &Value) -> Result<(), ToolError> {
         let Value::Object(fields) = arguments else {
-            return Err(refusal(entry, &[format!("they must be a JSON object, not {}", quote(arguments))]));
+            return Err(refusal(entry, &[not_an_object(arguments)]));
         };
         let mut problems = Vec::from_iter(misspelling(entry, fields));
         if let Some(validator) = self.validator(entry).filter(|validator| !validator.is_valid(arguments)) {
@@ -54,6 +54,13 @@ impl Validators {
         all.retain(|_, known| known.entry.strong_count() > 0);
         all.insert(entry.name().into(), Compiled { entry: Arc::downgrade(entry), validator: validator.clone() });
         validator
+    }
+}
+
+fn not_an_object(arguments: &Value) -> String {
+    match arguments.as_str().map(serde_json::from_str::<Value>) {
+        Some(Err(cause)) => format!("they must be a JSON object, and are not valid JSON ({cause})"),
+        _ => format!("they must be a JSON object, not {}", quote(arguments)),
     }
 }
 
