@@ -18,6 +18,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Whether the sandbox is gone with its files. The pool then closes this backend and opens another.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     /// Lets go of the sandbox. Every command has been ended by now.
     async fn close(&self) -> Result<(), Error>;
 }

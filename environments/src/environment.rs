@@ -56,7 +56,7 @@ struct Usage {
 }
 
 pub(crate) struct Environment {
-    pub(crate) task: String,
+    pub(crate) spec: SandboxSpec,
     pub(crate) setup: Arc<Setup>,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) capabilities: Capabilities,
@@ -87,7 +87,7 @@ impl Environment {
             () = given_up => return Err(Error::Unavailable("The environment was closed while it was starting.".into())),
         };
         let lease = Lease::new(Arc::new(Self {
-            task: spec.task.clone(),
+            spec: spec.clone(),
             setup: Arc::clone(setup),
             backend,
             capabilities: provider.capabilities(),
@@ -150,6 +150,9 @@ impl Environment {
 
     /// Runs the kill script straight on the backend, and returns its exit code.
     async fn sweep(&self, trees: &[Tree], marker: &str, polls: i64) -> Option<i32> {
+        if self.backend.has_ended() {
+            return None;
+        }
         let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
         let doubtful = trees.iter().any(|tree| tree.doubtful);
         let script = format!(
@@ -166,8 +169,8 @@ impl Environment {
         };
         match timeout(KILL_DEADLINE + Duration::from_millis(50 * polls.unsigned_abs()), run).await {
             Ok(Ok(code)) => return Some(code),
-            Ok(Err(cause)) => tracing::warn!(task = self.task, "could not end a command's processes: {cause}"),
-            Err(_) => tracing::warn!(task = self.task, "could not end a command's processes in time"),
+            Ok(Err(cause)) => tracing::warn!(task = self.spec.task, "could not end a command's processes: {cause}"),
+            Err(_) => tracing::warn!(task = self.spec.task, "could not end a command's processes in time"),
         }
         None
     }
@@ -183,8 +186,10 @@ impl Environment {
         self.killers.wait().await;
         match timeout(CLOSE_DEADLINE, self.backend.close()).await {
             Ok(Ok(())) => {}
-            Ok(Err(cause)) => tracing::warn!(task = self.task, "the sandbox did not close cleanly: {cause}"),
-            Err(_) => tracing::warn!(task = self.task, "the sandbox did not close in {} s", CLOSE_DEADLINE.as_secs()),
+            Ok(Err(cause)) => tracing::warn!(task = self.spec.task, "the sandbox did not close cleanly: {cause}"),
+            Err(_) => {
+                tracing::warn!(task = self.spec.task, "the sandbox did not close in {} s", CLOSE_DEADLINE.as_secs())
+            }
         }
     }
 }

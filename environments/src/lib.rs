@@ -40,6 +40,8 @@ mod environment;
 mod error;
 #[cfg(any(feature = "apptainer", feature = "daytona", feature = "docker", feature = "modal"))]
 mod holders;
+#[cfg(feature = "tools")]
+mod jobs;
 mod launcher;
 mod local;
 #[cfg(feature = "modal")]

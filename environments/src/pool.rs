@@ -110,6 +110,14 @@ impl Pool {
         Ok(shell)
     }
 
+    /// A shell that is no agent's, in the sandbox of this spec or the one that its task has by now.
+    #[cfg(feature = "tools")]
+    pub(crate) async fn bare_shell(&self, spec: SandboxSpec) -> Result<Shell, Error> {
+        let slot = Arc::clone(lock(&self.0.slots).entry(spec.task.clone()).or_insert_with(|| self.new_slot(spec)));
+        let lease = self.lease(&slot, Arc::new(|step| tracing::info!("{step}"))).await?;
+        Ok(Shell { state: Arc::new(Mutex::new(Arc::clone(&lease.login().state))), lease })
+    }
+
     /// Gives a task an environment of its own. One that it has under another spec is closed.
     pub async fn open_workspace(&self, spec: SandboxSpec) {
         let replaced = {
@@ -164,13 +172,16 @@ impl Pool {
         if slot.retired.is_cancelled() {
             return Err(Error::Unavailable("The environment has been closed.".into()));
         }
-        if let Some(environment) = &*open {
+        if let Some(environment) = open.as_ref().filter(|open| !open.backend.has_ended()) {
             return Ok(Lease::new(Arc::clone(environment)));
         }
         self.0.reaper.call_once(|| drop(tokio::spawn(reclaim_idle(Arc::downgrade(&self.0), self.lifetime()))));
         let (pool, slot) = (Arc::clone(&self.0), Arc::clone(slot));
         // A task holds the lock, so that a caller who gives up leaves no half-made sandbox.
         let opening = tokio::spawn(async move {
+            if let Some(ended) = open.take() {
+                ended.close().await;
+            }
             let lease = Environment::open(&*pool.provider, &pool.setup, &slot.spec, progress, &slot.retired).await?;
             *open = Some(lease.environment());
             Ok(lease)

@@ -21,12 +21,14 @@ pub struct Setup {
     pub variables: BTreeMap<String, String>,
     /// Where a command's output is cut, in characters.
     pub max_output_chars: usize,
+    /// Whether the process ends after a call or two. It then shows a dead process's jobs, and leaves them running.
+    pub short_lived: bool,
 }
 
 impl Setup {
     /// Gathers the parts.
     pub fn new(settings: Settings, home: impl Into<PathBuf>, variables: BTreeMap<String, String>) -> Self {
-        Self { settings, home: home.into(), variables, max_output_chars: 50_000 }
+        Self { settings, home: home.into(), variables, max_output_chars: 50_000, short_lived: false }
     }
 
     /// One variable, unless it is unset or empty.

@@ -186,6 +186,14 @@ impl Running {
         lease.kill(&tree).await;
     }
 
+    /// Lets it run on past its timeout and its call, and says how to find it.
+    #[cfg(feature = "tools")]
+    pub(crate) fn lift_limits(&mut self) -> Tree {
+        self.deadline = self.started + LONGEST_TIMEOUT;
+        (self.cancellation, self.activity) = (CancellationToken::new(), None);
+        self.tree.clone()
+    }
+
     /// Reads to the end, stopping the script if it prints more than `max_bytes`.
     pub(crate) async fn collect(mut self, max_bytes: usize) -> Result<RawOutput, Error> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());

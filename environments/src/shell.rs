@@ -139,7 +139,7 @@ impl Shell {
 
     /// Names the filesystem: two shells with the same id see the same files.
     pub fn environment_id(&self) -> &str {
-        if self.lease.capabilities.host { "" } else { &self.lease.task }
+        if self.lease.capabilities.host { "" } else { &self.lease.spec.task }
     }
 
     /// What the backend can do.
@@ -151,6 +151,22 @@ impl Shell {
         let workdir = self.workdir_of(script)?;
         let start = Start::In(&workdir.unwrap_or_else(|| self.directory()));
         Ok(wrapper::borrowing(&script.source, &self.snapshot(), &self.lease.login().fresh, start, &script.prelude))
+    }
+
+    /// Bash that sets `folder` to a folder for such files that only this user can enter, or exits.
+    pub(crate) fn private_folder(&self, kind: &str) -> String {
+        let preferred = match std::path::absolute(&self.lease.setup.home) {
+            Ok(home) if self.capabilities().host => home.join(kind).to_string_lossy().into_owned(),
+            _ => self.resolve(&format!("~/.cache/toolyard/{kind}")),
+        };
+        format!(
+            "umask 077; for folder in {} {}/toolyard-{kind}-$EUID ''; do \
+             [ -n \"$folder\" ] || {{ echo 'neither the home nor the temporary directory is writable' >&2; exit 1; }}; \
+             [ -d \"$folder\" ] || mkdir -p \"$folder\" 2>/dev/null; \
+             [[ -O $folder && -w $folder && ! -L $folder ]] && break; done; ",
+            quote(preferred),
+            quote(self.temp_dir())
+        )
     }
 
     fn snapshot(&self) -> Arc<Snapshot> {
@@ -170,7 +186,7 @@ impl Shell {
 
 impl fmt::Debug for Shell {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Shell").field("task", &self.lease.task).finish_non_exhaustive()
+        formatter.debug_struct("Shell").field("task", &self.lease.spec.task).finish_non_exhaustive()
     }
 }
 

@@ -43,6 +43,11 @@ pub trait Transport: Send + Sync + 'static {
         None
     }
 
+    /// See [`Backend::has_ended`].
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     /// See [`Backend::close`].
     async fn close(&self) -> Result<(), Error>;
 }
@@ -104,6 +109,10 @@ impl Backend for Launcher {
 
     fn start_directory(&self) -> Option<String> {
         self.stock.transport.start_directory()
+    }
+
+    fn has_ended(&self) -> bool {
+        self.stock.transport.has_ended()
     }
 
     async fn close(&self) -> Result<(), Error> {

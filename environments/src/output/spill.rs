@@ -45,7 +45,9 @@ impl Spill {
     pub(super) async fn save(self, shell: &Shell) -> Result<String, String> {
         let mut file = self.file.map_err(|cause| cause.to_string())?;
         file.rewind().map_err(|cause| cause.to_string())?;
-        let folder = make_folder(shell).await?;
+        let prepare =
+            format!("{}cd \"$folder\" || exit; {PRUNE}; printf %s \"$folder\"", shell.private_folder("output"));
+        let folder = run(shell, Script::new(prepare)).await?;
         let path = format!("{folder}/output-{}.txt", random_id());
         if shell.capabilities().host {
             let mut target = tempfile::NamedTempFile::new_in(&folder).map_err(|cause| cause.to_string())?;
@@ -62,21 +64,6 @@ impl Spill {
             run(shell, Script::new(append).stdin(chunk)).await?;
         }
     }
-}
-
-async fn make_folder(shell: &Shell) -> Result<String, String> {
-    let preferred = match std::path::absolute(&shell.lease.setup.home) {
-        Ok(home) if shell.capabilities().host => home.join("output").to_string_lossy().into_owned(),
-        _ => shell.resolve("~/.cache/toolyard/output"),
-    };
-    let script = format!(
-        "umask 077; for folder in {} {}/toolyard-output-$EUID; do \
-         mkdir -p \"$folder\" && [ -O \"$folder\" -a -w \"$folder\" -a ! -L \"$folder\" ] && cd \"$folder\" && {{ {PRUNE}\n\
-         printf %s \"$folder\"; exit 0; }}; done; exit 1",
-        quote(preferred),
-        quote(shell.temp_dir())
-    );
-    run(shell, Script::new(script)).await
 }
 
 async fn run(shell: &Shell, script: Script) -> Result<String, String> {

@@ -17,7 +17,7 @@ pub(crate) fn parse_reports(text: &[u8]) -> Vec<Snapshot> {
             let mut add = |kind, name: &[u8], source: &[u8]| {
                 let name = String::from_utf8_lossy(name).into_owned();
                 let volatile = kind == Kind::Variable && VOLATILE.contains(&name.as_str());
-                if !(volatile || name.starts_with(OWN_PREFIX) || (kind == Kind::Function && name == "trap")) {
+                if !(volatile || name.starts_with(OWN_PREFIX) || (kind == Kind::Function && is_ours(source))) {
                     entries.insert((kind, name), source.into());
                 }
             };
@@ -31,6 +31,11 @@ pub(crate) fn parse_reports(text: &[u8]) -> Vec<Snapshot> {
         _ => None,
     });
     reports.collect()
+}
+
+/// The wrapper's stand-ins for `trap` and `sudo` mention its variables.
+fn is_ours(function: &[u8]) -> bool {
+    memchr::memmem::find(function, OWN_PREFIX.as_bytes()).is_some()
 }
 
 /// The `NAME` of `declare -x NAME=…` or `alias NAME=…`.

@@ -1,6 +1,8 @@
 //! The `terminal` and `process` tools, and the pool as tools see it.
 
 mod meaning;
+mod process;
+mod sudo;
 mod terminal;
 
 use std::sync::Arc;
@@ -9,6 +11,7 @@ use async_trait::async_trait;
 use toolyard_protocol::{ToolError, tool_error};
 use toolyard_registry::{Agent, BoxError, CallContext, Entry, Host, Lifecycle, Probe, WorkspaceSpec, tool_module};
 
+use crate::jobs::Jobs;
 use crate::{Pool, SandboxSpec, Script, Shell, credentials};
 
 tool_module!("terminal", load);
@@ -21,7 +24,14 @@ fn load(host: &Host) -> Result<Vec<Entry>, BoxError> {
     for (name, value) in pool.provider().secrets() {
         host.add_secret(&name, &value);
     }
-    Ok(vec![Entry::new(terminal::Terminal { pool: pool.clone() }).with_probe(pool.tool_probe())])
+    let jobs = Jobs::new(pool.clone(), host);
+    host.add_lifecycle(jobs.clone());
+    let probe = pool.tool_probe();
+    let process = process::ProcessTool { jobs: Arc::clone(&jobs), max_wait_seconds: pool.setup().settings.timeout };
+    Ok(vec![
+        Entry::new(terminal::Terminal { pool, jobs }).with_probe(probe.clone()),
+        Entry::new(process).with_probe(probe),
+    ])
 }
 
 impl Pool {
