@@ -138,6 +138,7 @@ impl Session<'_> {
         }
         let text_only = !self.has_steps_left();
         self.outcome.api_calls += 1;
+        self.context.report_progress(&format!("step {}: asking {}", self.outcome.api_calls, self.model.name()));
         let request = Request { tools, text_only, ..Request::new(&self.assignment.system, &self.history) };
         let reply = self.context.cancellation().run_until_cancelled(self.model.complete(&request)).await;
         let reply = reply.ok_or(Halt::Cancelled)?.map_err(Halt::Failed)?;

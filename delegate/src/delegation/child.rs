@@ -12,8 +12,6 @@ use super::report::Report;
 use crate::text::one_line;
 use crate::{AgentRunner, Assignment, ExitReason, Outcome, Settings};
 
-/// How long a cancelled runner has to return before it is dropped.
-const GRACE: Duration = Duration::from_secs(4);
 const CLEAN_UP_DEADLINE: Duration = Duration::from_secs(30);
 
 pub(super) struct Child {
@@ -52,6 +50,12 @@ impl Child {
         report
     }
 
+    /// How long a cancelled runner has to return before it is dropped. Dispatch gives a cancelled call
+    /// 10 s divided by its generation, so this is longer than the child's calls get and shorter than its parent's.
+    fn grace(&self) -> Duration {
+        Duration::from_secs(10).div_f64(self.context.agent().ancestors().count() as f64 + 0.5)
+    }
+
     /// The runner gets a task of its own, so that its panic is its own too.
     async fn work(&self, runner: Arc<dyn AgentRunner>, limit: Option<Duration>) -> Outcome {
         self.context.report_progress(&format!("started: {}", one_line(&self.assignment.goal, 200)));
@@ -65,8 +69,9 @@ impl Child {
             () = sleep(limit.unwrap_or_default()), if limit.is_some() => limit,
         };
         self.context.cancellation().cancel();
-        let mut outcome =
-            timeout(GRACE, task).await.map_or_else(|_| Outcome::interrupted(), |ended| ended.unwrap_or_else(crashed));
+        let mut outcome = timeout(self.grace(), task)
+            .await
+            .map_or_else(|_| Outcome::interrupted(), |ended| ended.unwrap_or_else(crashed));
         if let Some(limit) = timed_out.filter(|_| outcome.exit_reason != ExitReason::Completed) {
             outcome.exit_reason = ExitReason::Timeout;
             outcome.error = Some(format!("stopped after {} s (delegation.child_timeout_seconds)", limit.as_secs()));

@@ -2,6 +2,8 @@
 
 mod database;
 mod reads;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use std::path::PathBuf;
