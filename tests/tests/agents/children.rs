@@ -1,6 +1,8 @@
 //! Sub-agents on the real loop, with the real tools.
 
 use serde_json::{Value, json};
+use toolyard::protocol::tool_result;
+use toolyard::registry::{Entry, Schema};
 
 use crate::rig::{RISKY, Rig, assert_error, column, finish, until};
 use crate::server::{Step, after, call, calls, delegate, say, shell};
@@ -10,6 +12,7 @@ in_both_formats!(
     three_work_in_parallel_in_one_sandbox,
     a_stale_write_is_refused_and_then_redone,
     a_child_cannot_widen_its_tools,
+    tool_call_reaches_only_the_childs_own_tools,
     an_orchestrator_waits_and_stays_within_its_limits,
     a_hanging_child_does_not_hold_up_the_results_of_the_rest,
     a_hanging_child_is_stopped_at_its_timeout,
@@ -103,6 +106,26 @@ async fn a_child_cannot_widen_its_tools(format: Format) {
     assert_eq!(results[0]["available_toolsets"], json!(["terminal", "todo"]));
     assert!(results[1]["note"].as_str().unwrap().contains("Task 1 runs as a leaf"));
     assert_eq!((rig.file("leak"), rig.server.requests("grandchild").len()), (None, 0));
+}
+
+async fn tool_call_reaches_only_the_childs_own_tools(format: Format) {
+    let rig = Rig::new(format, "background = false\n[tools.tool_search]\nenabled = 'on'").await;
+    let names = ["granted", "withheld"];
+    let builder = names.into_iter().fold(rig.scratch.builder(), |builder, name| {
+        let schema = Schema::new("An extra tool.", json!({"type": "object"}));
+        builder.tool(Entry::untyped(name, name, schema, move |_, _| async move { Ok(tool_result(name)) }))
+    });
+    let runtime = builder.build().await.unwrap();
+    let relay = |name: &str| json!({"name": name, "arguments": {}});
+    let search = call("tool_search", json!({"query": "extra"}));
+    rig.server.script("child", [calls(names.map(|name| ("tool_call", relay(name)))), search, say("done")]);
+    runtime.call("delegate_task", json!({"goal": "child", "toolsets": ["granted"]})).await;
+    let results = rig.server.last("child").results();
+    assert_eq!(results[0], "granted");
+    assert_error(&results[1], "withheld");
+    assert_eq!(column(&results[2]["matches"], "name"), json!(["granted"]));
+    assert_eq!(runtime.call("tool_call", relay("withheld")).await.value, "withheld");
+    runtime.shutdown().await;
 }
 
 async fn an_orchestrator_waits_and_stays_within_its_limits(format: Format) {
