@@ -116,6 +116,12 @@ impl RuntimeBuilder {
         self.service(provider)
     }
 
+    /// Says that the process ends after a call or two. It then shows the background jobs that a crashed process
+    /// left, and does not take them over, which would end them at shutdown.
+    pub fn short_lived(self) -> Self {
+        self.service(wiring::ShortLived)
+    }
+
     /// Offers a service to tools, which find it by its type with [`Host::service`].
     pub fn service<T: Clone + Send + Sync + 'static>(mut self, service: T) -> Self {
         self.services.push(Box::new(|host| host.provide(service)));

@@ -32,7 +32,7 @@ pub use builder::{BuildError, RuntimeBuilder};
 #[doc(hidden)]
 pub use cli::main;
 pub use runtime::Runtime;
-pub use settings::{Settings, SettingsError, ToolsSettings};
+pub use settings::{OutputSettings, Settings, SettingsError, ToolsSettings};
 #[cfg(feature = "codeexec")]
 pub use toolyard_codeexec as codeexec;
 #[cfg(feature = "delegate")]

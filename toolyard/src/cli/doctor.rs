@@ -87,6 +87,8 @@ fn try_writing(home: &Path) -> io::Result<()> {
 }
 
 async fn check_backend(report: &mut Report, pool: &Pool, context: &CallContext) -> io::Result<()> {
+    let others = Pool::backend_names().collect::<Vec<_>>().join(", ");
+    report.works("backends", format!("{others}; check another with --backend NAME"))?;
     let place = pool.provider().place();
     let (directory, found) = match survey(pool, context).await {
         Ok(survey) => survey,

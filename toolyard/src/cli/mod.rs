@@ -13,7 +13,7 @@ mod tools;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use toolyard_registry::{BoxError, CallContext};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -21,14 +21,19 @@ use tracing_subscriber::prelude::*;
 
 use self::flags::{Flags, Loaded};
 use self::signals::Signals;
-use crate::Runtime;
+use crate::{Runtime, RuntimeBuilder};
 
 /// The exit code when the flags or the settings are wrong, and nothing ran.
 const USAGE: u8 = 2;
 
 /// The tool layer of an LLM agent: a shell and file tools that run here, in a container or on another machine.
 #[derive(Parser)]
-#[command(name = "toolyard", version, after_help = r#"Try: toolyard call terminal '{"command": "uname -a"}'"#)]
+#[command(
+    name = "toolyard",
+    bin_name = "toolyard",
+    version,
+    after_help = r#"Try: toolyard call terminal '{"command": "uname -a"}'"#
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -59,7 +64,8 @@ enum Command {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|refusal| refusal.exit());
     if let Command::Completions { shell } = cli.command {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Cli::command(), "toolyard", &mut script);
@@ -72,7 +78,7 @@ pub fn main() -> ExitCode {
     };
     match executor.enable_all().build() {
         Ok(executor) => {
-            let code = executor.block_on(execute(cli));
+            let code = executor.block_on(execute(builder_for(&matches), cli));
             // A thread that is reading stdin would hold up an orderly drop for ever.
             executor.shutdown_background();
             code.unwrap_or_else(fail)
@@ -81,9 +87,16 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn execute(Cli { command, flags }: Cli) -> Result<ExitCode, BoxError> {
+fn builder_for(matches: &ArgMatches) -> RuntimeBuilder {
+    match matches.subcommand().map(|(command, inner)| (command, inner.subcommand_name())) {
+        Some(("run", _) | ("mcp", Some("serve"))) => Runtime::builder(),
+        _ => Runtime::builder().short_lived(),
+    }
+}
+
+async fn execute(builder: RuntimeBuilder, Cli { command, flags }: Cli) -> Result<ExitCode, BoxError> {
     let mut signals = Signals::listen()?;
-    let (runtime, notes) = match start(&command, &flags).await {
+    let (runtime, notes) = match start(builder, &command, &flags).await {
         Ok(started) => started,
         Err(cause) if matches!(command, Command::Doctor) => return doctor::report_wrong_settings(&cause),
         Err(cause) => {
@@ -99,18 +112,17 @@ async fn execute(Cli { command, flags }: Cli) -> Result<ExitCode, BoxError> {
 }
 
 /// Builds the runtime, and returns it with remarks on where its settings came from.
-async fn start(command: &Command, flags: &Flags) -> Result<(Runtime, Vec<String>), BoxError> {
+async fn start(builder: RuntimeBuilder, command: &Command, flags: &Flags) -> Result<(Runtime, Vec<String>), BoxError> {
     let Loaded { home, variables, mut settings, notes } = flags.load()?;
-    let mut builder = Runtime::builder().home(home).variables(variables);
+    let mut builder = builder.home(home).variables(variables);
     if matches!(command, Command::Call(_) | Command::Run(_))
         && let Some(approver) = approver::on_terminal()
     {
         builder = builder.approver(approver);
     }
-    builder = match command {
-        Command::Call(_) => call::prepare(builder, &mut settings),
-        _ => builder,
-    };
+    if let Command::Call(_) = command {
+        builder = call::prepare(builder, &mut settings);
+    }
     Ok((builder.settings(settings).build().await?, notes))
 }
 

@@ -13,7 +13,6 @@ pub(super) const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("terminal.ssh_persistent", SHELL_STATE),
     ("terminal.local_persistent", SHELL_STATE),
     ("terminal.home_mode", "commands always get the HOME of the machine they run on"),
-    ("approvals.cron_mode", "with nobody to ask, a command that needs approval is always refused"),
 ];
 
 /// Sections of Hermes that set up the agent and not its tools.
@@ -36,12 +35,24 @@ pub(super) fn deserialize(tree: &Value) -> Result<Settings, String> {
         match (message.starts_with("unknown field"), quoted_names(&message).as_slice()) {
             (true, [wrong, known @ ..]) => format!("`{key}` is not a setting.{}", advice(&key, wrong, known)),
             (false, [wrong, known @ ..]) if message.starts_with("unknown variant") => {
-                let near = suggestion(wrong, known.iter().copied());
+                let near = match (key.as_str(), *wrong) {
+                    ("approvals.mode", "smart" | "manual") => " That mode of Hermes is `ask` here.".into(),
+                    _ => suggestion(wrong, known.iter().copied()),
+                };
                 format!("`{key}` cannot be `{wrong}`.{near} The choices are: {}.", known.join(", "))
             }
             _ => format!("`{key}`: {}", in_plain_words(&message)),
         }
     })
+}
+
+/// Serde would take a list for a section's values in order.
+pub(super) fn refuse_lists_as_sections(tree: &Value) -> Result<(), String> {
+    let mut lists = tree.as_object().into_iter().flatten().filter(|(_, value)| value.is_array());
+    match lists.find(|(name, _)| !keys_of(name).is_empty()) {
+        Some((name, _)) => Err(format!("`{name}` is a section and not a list; start it with the line [{name}]")),
+        None => Ok(()),
+    }
 }
 
 /// Gives the place and not the line itself, which may hold a credential.
@@ -97,6 +108,7 @@ fn in_plain_words(message: &str) -> String {
     let wanted = match wanted {
         "u16" => "a whole number from 0 to 65535",
         "u8" | "u32" | "u64" | "usize" => "a whole number, 0 or more",
+        _ if wanted.starts_with("a nonzero u") => "a whole number, 1 or more",
         "i32" | "i64" => "a whole number",
         "f32" | "f64" => "a number",
         "a boolean" => "true or false",

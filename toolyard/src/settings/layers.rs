@@ -66,6 +66,7 @@ impl Layers {
         }
         let idle = WITHOUT_EFFECT.iter().filter(|(key, _)| take(&mut tree, key).is_some());
         let notes = idle.map(|(key, why)| format!("`{key}` has no effect: {why}")).collect();
+        explain::refuse_lists_as_sections(&tree).map_err(|problem| SettingsError::at(source, problem))?;
         explain::deserialize(&tree).map_err(|problem| SettingsError::at(source, problem))?;
         Ok(Self { tree, overrides: BTreeMap::new(), file: None, notes })
     }

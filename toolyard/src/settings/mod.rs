@@ -2,6 +2,8 @@
 
 mod explain;
 mod layers;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -31,6 +33,8 @@ pub struct Settings {
     pub tools: ToolsSettings,
     /// `[terminal]`: where commands run.
     pub terminal: toolyard_environments::Settings,
+    /// `[tool_output]`: how much of an output a result holds.
+    pub tool_output: OutputSettings,
     /// `[approvals]`: which commands may run.
     pub approvals: guard::Settings,
     /// `[code_execution]`: scripts that call tools.
@@ -54,6 +58,25 @@ pub struct Settings {
 pub struct ToolsSettings {
     /// `[tools.tool_search]`: when rarely used tools fold away.
     pub tool_search: SearchSettings,
+}
+
+/// The `[tool_output]` settings.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OutputSettings {
+    /// Where a command's output is cut. Despite its name, which is that of Hermes, it counts characters.
+    pub max_bytes: usize,
+    /// The most lines of one `read_file` page.
+    pub max_lines: usize,
+    /// Where `read_file` clips a line, in characters.
+    pub max_line_length: usize,
+}
+
+impl Default for OutputSettings {
+    fn default() -> Self {
+        Self { max_bytes: 50_000, max_lines: 2_000, max_line_length: 2_000 }
+    }
 }
 
 /// A setting that is wrong or cannot be read. The message names it.
@@ -80,14 +103,21 @@ impl Settings {
 
     /// Refuses values of the right type that make no sense.
     pub(crate) fn check(&self) -> Result<(), SettingsError> {
-        let search = &self.tools.tool_search;
-        if !(0.0..=100.0).contains(&search.threshold_pct) {
-            return Err(SettingsError::at("tools.tool_search.threshold_pct", "use 0 to 100"));
-        }
-        let limits =
-            [("search_default_limit", search.search_default_limit), ("max_search_limit", search.max_search_limit)];
-        if let Some((key, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
-            return Err(SettingsError::at(format!("tools.tool_search.{key}"), "use 1 or more"));
+        const YEAR: f64 = 365.0 * 86_400.0;
+        let (search, terminal) = (&self.tools.tool_search, &self.terminal);
+        let ranges = [
+            ("tools.tool_search.threshold_pct", search.threshold_pct, 0.0..=100.0),
+            ("tools.tool_search.search_default_limit", search.search_default_limit as f64, 1.0..=1_000.0),
+            ("tools.tool_search.max_search_limit", search.max_search_limit as f64, 1.0..=1_000.0),
+            ("tool_output.max_bytes", self.tool_output.max_bytes as f64, 100.0..=1e7),
+            ("tool_output.max_lines", self.tool_output.max_lines as f64, 1.0..=1e7),
+            ("tool_output.max_line_length", self.tool_output.max_line_length as f64, 1.0..=1e7),
+            ("terminal.timeout", terminal.timeout as f64, 1.0..=YEAR),
+            ("terminal.max_foreground_timeout", terminal.max_foreground_timeout as f64, 1.0..=YEAR),
+            ("terminal.daemon_term_grace_seconds", terminal.daemon_term_grace_seconds, 0.0..=3_600.0),
+        ];
+        if let Some((key, value, range)) = ranges.iter().find(|(_, value, range)| !range.contains(value)) {
+            return Err(SettingsError(format!("`{key}` is {value}; use {} to {}", range.start(), range.end())));
         }
         if let Some(name) = ["all", "*"].iter().find(|name| self.custom_toolsets.contains_key(**name)) {
             return Err(SettingsError::at(

@@ -13,6 +13,10 @@ use toolyard_registry::{BoxError, Host};
 
 use crate::Settings;
 
+/// Provided when the process ends after a call or two.
+#[derive(Clone, Copy)]
+pub(crate) struct ShortLived;
+
 /// Runs after the host's own services are provided, and before any module of tools loads.
 pub(crate) fn before_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
     pool(host, settings)?.install(host);
@@ -39,7 +43,9 @@ pub(crate) fn after_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(
 }
 
 fn pool(host: &Host, settings: &Settings) -> Result<Pool, BoxError> {
-    let setup = Setup::new(settings.terminal.clone(), host.home(), host.variables().clone());
+    let mut setup = Setup::new(settings.terminal.clone(), host.home(), host.variables().clone());
+    setup.max_output_chars = settings.tool_output.max_bytes;
+    setup.short_lived = host.service::<ShortLived>().is_some();
     match host.service::<Arc<dyn Provider>>() {
         Some(provider) => Ok(Pool::with_provider(setup, provider)),
         None => Ok(Pool::new(setup)?),
