@@ -1,0 +1,112 @@
+use serde_json::json;
+use toolyard::protocol::EventKind;
+use toolyard_tests::{Scratch, shell};
+
+use crate::{act, eventually, is_running, start};
+
+#[tokio::test]
+async fn an_agent_is_woken_by_a_pattern_and_by_an_end() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let (context, events) = (runtime.context(), runtime.host().events());
+    let watched =
+        start(&context, "echo booting; printf 'ready> '; sleep 60", json!({"watch_patterns": ["ready"]})).await;
+    let event = events.next_for("main").await;
+    assert_eq!((event.kind, &event.data["output"]), (EventKind::WatchMatched, &json!("ready>")));
+    assert_eq!(event.data["session_id"], watched["session_id"]);
+    let both =
+        start(&context, "echo bye; exit 3", json!({"notify_on_complete": true, "watch_patterns": ["bye"]})).await;
+    assert!(both["watch_patterns_ignored"].is_string());
+    let event = events.next_for("main").await;
+    assert_eq!(
+        (event.kind, &event.data["exit_code"], &event.data["output"]),
+        (EventKind::ProcessCompleted, &json!(3), &json!("bye"))
+    );
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn an_agent_sees_its_own_jobs_and_its_childrens() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let parent = runtime.context();
+    let [child, sibling] = ["child", "sibling"].map(|id| parent.clone().with_agent(parent.agent().child(id)));
+    let of_parent = start(&parent, "sleep 60", json!({})).await;
+    let of_child = start(&child, "until [ -e go ]; do sleep 0.05; done", json!({"notify_on_complete": true})).await;
+    assert_eq!(act(&child, "kill", &of_parent).await["status"], "not_found");
+    assert_eq!(act(&sibling, "poll", &of_child).await["status"], "not_found");
+    runtime.host().end_agent(child.agent()).await;
+    assert_eq!(act(&parent, "poll", &of_child).await["status"], "running");
+    shell(&runtime, "touch go").await.unwrap();
+    assert_eq!(runtime.host().events().next_for("main").await.data["session_id"], of_child["session_id"]);
+    runtime.host().end_agent(parent.agent()).await;
+    assert!(!is_running(&of_parent["pid"]));
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_job_outlives_a_cancelled_wait_and_the_idle_limit_but_not_a_shutdown() {
+    let runtime = Scratch::new().unwrap().with_variable("TERMINAL_LIFETIME_SECONDS", 1).start().await.unwrap();
+    let first = runtime.context();
+    let job = start(&first, "sleep 60", json!({})).await;
+    let cancel = async {
+        tokio::time::sleep(std::time::Duration::from_millis(1_800)).await;
+        first.cancellation().cancel();
+    };
+    assert_eq!(tokio::join!(act(&first, "wait", &job), cancel).0["status"], "interrupted");
+    assert!(is_running(&job["pid"]));
+    runtime.shutdown().await;
+    assert!(!is_running(&job["pid"]));
+    let home = runtime.scratch.home();
+    assert!(!home.join("jobs.json").exists());
+    assert_eq!(["jobs", "owners"].map(|folder| home.join(folder).read_dir().unwrap().count()), [0, 0]);
+}
+
+#[tokio::test]
+async fn a_kill_keeps_the_last_words_and_a_signal_to_the_pid_ends_the_tree() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let printed =
+        async |job| eventually("output", async || act(&context, "poll", job).await["output_preview"] != "").await;
+    let polite =
+        start(&context, "trap 'echo goodbye; exit' TERM; echo up; while :; do sleep 0.05; done", json!({})).await;
+    printed(&polite).await;
+    let killed = act(&context, "kill", &polite).await;
+    assert_eq!((&killed["status"], &killed["exit_code"]), (&json!("killed"), &json!(-15)));
+    assert!(killed["output"].as_str().unwrap().ends_with("goodbye"), "{killed}");
+    assert_eq!(act(&context, "kill", &polite).await["status"], "already_exited");
+
+    let server = start(&context, "sh -c 'echo $$; exec sleep 60'", json!({})).await;
+    printed(&server).await;
+    shell(&runtime, &format!("kill {}", server["pid"])).await.unwrap();
+    let ended = act(&context, "wait", &server).await;
+    assert_eq!(ended["exit_code"], 143);
+    assert!(!is_running(&ended["output"].as_str().unwrap().parse().unwrap()));
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_job_ends_with_its_shell_and_its_spool_is_capped() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let launcher = start(&context, "sleep 60 & echo launched", json!({})).await;
+    assert_eq!(act(&context, "wait", &launcher).await["output"], "launched");
+    let talker = start(&context, "seq 2000000; echo end; sleep 60", json!({})).await;
+    eventually("the end", async || {
+        act(&context, "poll", &talker).await["output_preview"].to_string().ends_with("end\"")
+    })
+    .await;
+    let spooled = shell(&runtime, "cat $TOOLYARD_HOME/jobs/*/out.* 2>/dev/null | wc -c").await.unwrap();
+    assert!((200_000..3_000_000).contains(&spooled.parse().unwrap()), "{spooled}");
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn input_on_a_terminal_can_be_ended_in_mid_line() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let job = start(&context, "wc -c >count", json!({"pty": true})).await;
+    context.invoke("process", json!({"action": "write", "session_id": job["session_id"], "data": "abc"})).await;
+    assert_eq!(act(&context, "close", &job).await["status"], "ok");
+    assert_eq!(act(&context, "wait", &job).await["exit_code"], 0);
+    assert_eq!(shell(&runtime, "cat count").await.unwrap(), "3");
+    runtime.shutdown().await;
+}

@@ -1,0 +1,98 @@
+//! These follow the `TERMINAL_*` variables when the matrix runs them.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use toolyard_tests::{Scratch, binary, process_variables, shell};
+
+use crate::{act, eventually};
+
+fn scratch() -> Scratch {
+    let (scratch, variables) = (Scratch::new().unwrap(), process_variables());
+    if variables.get("TOOLYARD_TEST_BACKEND").is_none_or(|backend| backend == "local") {
+        return scratch;
+    }
+    variables.into_iter().fold(scratch.with_variable("TERMINAL_CWD", "/tmp"), |scratch, (name, value)| {
+        scratch.with_variable(&name, value)
+    })
+}
+
+/// Starts the jobs through a real server, then kills it with SIGKILL.
+fn start_and_crash(scratch: &Scratch, commands: &[String]) -> Vec<Value> {
+    let mut server =
+        scratch.command(binary!()).args(["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut requests, mut replies) =
+        (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut ask = |id: usize, method: &str, params: Value| {
+        writeln!(requests, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
+        let mut replies = replies.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        replies.find(|reply| reply["id"] == id).unwrap()
+    };
+    let client = json!({"name": "test", "version": "1"});
+    ask(0, "initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}));
+    let start = |(number, command): (usize, &String)| {
+        let arguments = json!({"command": command, "background": true, "notify_on_complete": true});
+        let reply = ask(number + 1, "tools/call", json!({"name": "terminal", "arguments": arguments}));
+        serde_json::from_str(reply["result"]["content"][0]["text"].as_str().unwrap()).unwrap()
+    };
+    let jobs = commands.iter().enumerate().map(start).collect();
+    server.kill().unwrap();
+    server.wait().unwrap();
+    jobs
+}
+
+#[tokio::test]
+async fn the_next_start_adopts_the_jobs_of_a_killed_server() {
+    let scratch = scratch();
+    let gate = format!("/tmp/gate{}", scratch.work().display().to_string().replace('/', "-"));
+    let finisher = format!(
+        "echo before; for n in $(seq 1200); do rm {gate} 2>/dev/null && break; sleep 0.1; done; seq 90000; exit 7"
+    );
+    let jobs = start_and_crash(&scratch, &[finisher, "sleep 120 & echo $!; wait".into()]);
+
+    let runtime = scratch.start().await.unwrap();
+    let context = runtime.context();
+    eventually("the old output", async || act(&context, "poll", &jobs[0]).await["output_preview"] == "before").await;
+    shell(&runtime, &format!("touch {gate}")).await.unwrap();
+    let ended = act(&context, "wait", &jobs[0]).await;
+    assert_eq!(ended["exit_code"], 7, "{ended}");
+    assert!(ended["output"].as_str().unwrap().ends_with("89999\n90000"), "{ended}");
+    assert_eq!(runtime.host().events().take("main")[0].data["session_id"], jobs[0]["session_id"]);
+
+    let killed = act(&context, "kill", &jobs[1]).await;
+    assert_eq!(killed["status"], "killed", "{killed}");
+    let child = killed["output"].as_str().unwrap().lines().next().unwrap();
+    assert_eq!(shell(&runtime, &format!("ps -o stat= -p {child} | grep -v Z; echo gone")).await.unwrap(), "gone");
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_single_call_shows_an_orphan_and_leaves_it_running() {
+    let scratch = Scratch::new().unwrap();
+    let jobs = start_and_crash(&scratch, &["sleep 120".into()]);
+    let listed = scratch.command(binary!()).args(["call", "process", r#"{"action": "list"}"#]).output().unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&listed.stdout).unwrap()["processes"][0]["status"], "running");
+    assert!(crate::is_running(&jobs[0]["pid"]));
+    scratch.start().await.unwrap().shutdown().await;
+    assert!(!crate::is_running(&jobs[0]["pid"]));
+}
+
+#[tokio::test]
+async fn a_reused_pid_is_not_taken_for_the_job() {
+    let scratch = Scratch::new().unwrap();
+    let jobs = start_and_crash(&scratch, &["sleep 120".into()]);
+    let mut stranger = std::process::Command::new("sleep").arg("120").spawn().unwrap();
+    let path = scratch.home().join("jobs.json");
+    let mut checkpoint: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    checkpoint["jobs"][0]["spool"]["supervisor"] = stranger.id().into();
+    checkpoint["jobs"][0]["spool"]["identity"] = "an earlier process".into();
+    std::fs::write(path, checkpoint.to_string()).unwrap();
+
+    let runtime = scratch.start().await.unwrap();
+    assert_eq!(act(&runtime.context(), "kill", &jobs[0]).await["completion_reason"], "lost");
+    runtime.shutdown().await;
+    assert_eq!(stranger.try_wait().unwrap(), None);
+    stranger.kill().unwrap();
+    stranger.wait().unwrap();
+}

@@ -1,0 +1,69 @@
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+use toolyard_tests::{Scratch, TestRuntime, shell};
+
+use crate::{act, start};
+
+const PASSWORD: &str = "it's a m$de-up one";
+
+/// Stands in for sudo, which asks nothing of root. Like sudo, it runs the helper only if it needs the password.
+const SUDO: &str = r#"#!/bin/sh
+[ "$1" = -A ] && shift
+if [ -e needs-password ]; then
+  for attempt in 1 2 3; do
+    "$SUDO_ASKPASS" >typed || break
+    echo >>attempts
+    cmp -s typed needs-password && exec "$@"
+  done
+  echo 'sudo: 1 incorrect password attempt' >&2
+  exit 1
+fi
+exec "$@"
+"#;
+
+async fn with_sudo() -> TestRuntime {
+    let scratch = Scratch::new().unwrap().with_variable("SUDO_PASSWORD", PASSWORD);
+    let sudo = scratch.work().join("sudo");
+    std::fs::write(&sudo, SUDO).unwrap();
+    std::fs::set_permissions(sudo, PermissionsExt::from_mode(0o755)).unwrap();
+    let runtime = scratch.start().await.unwrap();
+    shell(&runtime, "export PATH=$PWD:$PATH").await.unwrap();
+    runtime
+}
+
+#[tokio::test]
+async fn sudo_gets_the_password_once_each_time_it_asks() {
+    let runtime = with_sudo().await;
+    let wanted = runtime.scratch.work().join("needs-password");
+    std::fs::write(&wanted, format!("{PASSWORD}\n")).unwrap();
+    assert_eq!(shell(&runtime, "echo one | sudo cat | sudo cat; sudo echo two").await.unwrap(), "one\ntwo");
+    let job = start(&runtime.context(), "sudo echo three", json!({})).await;
+    assert_eq!(act(&runtime.context(), "wait", &job).await["output"], "three");
+    std::fs::write(&wanted, "another\n").unwrap();
+    assert_eq!(runtime.call("terminal", json!({"command": "sudo true"})).await.value["sudo_auth_failed"], true);
+    assert_eq!(shell(&runtime, "wc -l <attempts; declare -F su''do || true").await.unwrap(), "5");
+    runtime.shutdown().await;
+    assert_eq!(runtime.scratch.home().join("sudo").read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn the_password_reaches_nothing_else() {
+    let runtime = with_sudo().await;
+    let everywhere =
+        "{ sudo cat; sudo env; set; cat /proc/[0-9]*/cmdline; grep -r . $TOOLYARD_HOME; } >seen 2>&1; true";
+    shell(&runtime, everywhere).await.unwrap();
+    let seen = String::from_utf8_lossy(&std::fs::read(runtime.scratch.work().join("seen")).unwrap()).into_owned();
+    assert!(seen.contains("SUDO_ASKPASS") && !seen.contains("de-up one"));
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_credential_is_withheld_and_its_value_masked() {
+    let runtime = Scratch::new().unwrap().with_variable("DAYTONA_API_KEY", "made-up-key").start().await.unwrap();
+    assert_eq!(
+        shell(&runtime, "echo ${DAYTONA_API_KEY-unset} made-up-key").await.unwrap(),
+        "unset [masked DAYTONA_API_KEY]"
+    );
+    runtime.shutdown().await;
+}
