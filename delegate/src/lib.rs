@@ -34,6 +34,7 @@
 mod agent;
 pub mod conversations;
 mod delegation;
+mod jobs;
 pub mod model;
 mod runner;
 mod settings;

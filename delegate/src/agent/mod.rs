@@ -2,7 +2,6 @@
 
 mod approvals;
 mod calls;
-mod jobs;
 mod journal;
 
 use std::fmt;
@@ -14,10 +13,10 @@ use tokio::time::{Instant, sleep};
 use toolyard_protocol::CompletionEvent;
 use toolyard_registry::{CallContext, Definition};
 
-use self::jobs::AwaitedJobs;
 use self::journal::Journal;
 use crate::conversations::POLL_INTERVAL;
 use crate::delegation::{Families, Family};
+use crate::jobs::AwaitedJobs;
 use crate::model::{Message, Model, ModelError, Reply, Request, Stop};
 use crate::text::one_line;
 use crate::{AgentRunner, Assignment, ExitReason, Outcome};

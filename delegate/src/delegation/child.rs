@@ -40,14 +40,20 @@ impl Child {
             Some(_) => self.work(Arc::clone(runner), settings.child_timeout()).await,
             None => Outcome::interrupted(),
         };
-        let (host, agent) = (self.context.host(), self.context.agent());
-        self.context.cancellation().cancel();
-        if timeout(CLEAN_UP_DEADLINE, host.end_agent(agent)).await.is_err() {
-            tracing::warn!(agent = agent.id(), "gave up waiting for a sub-agent's commands to end");
+        if timeout(CLEAN_UP_DEADLINE, self.clean_up(outcome.exit_reason)).await.is_err() {
+            tracing::warn!(agent = self.context.agent().id(), "gave up waiting for a sub-agent's commands to end");
         }
         let report = Report::new(self.index, outcome, started.elapsed(), settings, &self.context).await;
         self.context.report_progress(report.status);
         report
+    }
+
+    async fn clean_up(&self, exit_reason: ExitReason) {
+        self.context.cancellation().cancel();
+        if matches!(exit_reason, ExitReason::Interrupted | ExitReason::Timeout) {
+            crate::jobs::kill_all(&self.context).await;
+        }
+        self.context.host().end_agent(self.context.agent()).await;
     }
 
     /// How long a cancelled runner has to return before it is dropped. Dispatch gives a cancelled call

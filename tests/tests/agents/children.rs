@@ -17,6 +17,7 @@ in_both_formats!(
     a_hanging_child_does_not_hold_up_the_results_of_the_rest,
     a_hanging_child_is_stopped_at_its_timeout,
     ctrl_c_keeps_finished_results_and_ends_the_rest,
+    a_cancelled_call_ends_the_processes_of_unfinished_children,
     results_wait_for_the_end_of_the_turn,
     a_dangerous_command_is_denied_unless_the_settings_allow_it,
 );
@@ -188,6 +189,27 @@ async fn ctrl_c_keeps_finished_results_and_ends_the_rest(format: Format) {
     let mut statuses: Vec<String> = serde_json::from_value(column(&conversations, "status")).unwrap();
     statuses.sort();
     assert_eq!(statuses, ["completed", "interrupted", "interrupted", "interrupted"]);
+}
+
+async fn a_cancelled_call_ends_the_processes_of_unfinished_children(format: Format) {
+    let rig = Rig::new(format, "background = false\nmax_concurrent_children = 2").await;
+    let job = |command: &str| call("terminal", json!({"command": command, "background": true}));
+    rig.server.script("finishes", [job("sleep 600"), say("it is up")]);
+    rig.server.script("hangs", [after("finishes", 2, job("sleep 601")), Step::Hang]);
+    let runtime = rig.scratch.builder().build().await.unwrap();
+    let (progress, mut lines) = tokio::sync::watch::channel(String::new());
+    let context = runtime.context().with_progress(move |line| progress.send_modify(|all| all.push_str(line)));
+    let cancel = async {
+        rig.server.wait_for("hangs", 2).await;
+        lines.wait_for(|all| all.contains("] completed")).await.unwrap();
+        context.cancellation().cancel();
+    };
+    let tasks = json!({"tasks": [{"goal": "finishes"}, {"goal": "hangs"}]});
+    let (result, ()) = tokio::join!(context.invoke("delegate_task", tasks), cancel);
+    assert_eq!(column(&result.value["results"], "status"), json!(["completed", "interrupted"]));
+    let jobs = runtime.call("process", json!({"action": "list"})).await.value;
+    assert_eq!(column(&jobs["processes"], "status"), json!(["running", "exited"]));
+    runtime.shutdown().await;
 }
 
 fn signal(name: &str, pid: u32) -> bool {
