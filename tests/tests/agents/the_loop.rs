@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::Barrier;
 use toolyard::delegate::{AgentLoop, AgentRunner, Assignment, model};
 use toolyard::protocol::{Attachment, tool_result};
@@ -86,6 +87,7 @@ async fn a_lasting_failure_is_explained_and_not_retried(format: Format) {
         ("key", vec![Step::Fail(401, "0")], "_API_KEY"),
         ("quota", vec![Step::Fail(429, "3600")], "again in 3600 s"),
         ("busy", vec![Step::Fail(429, "0"); 2], "tried 2 times"),
+        ("moved", vec![Step::Fail(307, "0")], "Redirects are not followed"),
         ("odd", vec![Step::Fail(200, "0")], "something other than a reply"),
     ] {
         rig.server.script(goal, steps.clone());
@@ -157,6 +159,26 @@ async fn a_background_process_starts_a_new_turn(format: Format) {
     std::fs::write(rig.scratch.work().join("go"), "").unwrap();
     assert_eq!(crate::rig::answer_of(agent).await, "it failed");
     assert_eq!(rig.server.last("build").notices()[0]["exit_code"], 7);
+}
+
+#[tokio::test]
+async fn flags_alone_name_a_server_and_the_goal_can_come_from_stdin() {
+    let rig = Rig::new(Format::Chat, "").await;
+    std::fs::remove_file(rig.scratch.home().join("config.toml")).unwrap();
+    rig.server.script("two\nlines", [say("done")]);
+    let mut agent = rig.spawn(&["run", "--base-url", &rig.server.url, "--model", "mine", "--quiet", "-"]);
+    agent.stdin.take().unwrap().write_all("\u{feff}two\r\nlines\r\n".as_bytes()).await.unwrap();
+    let ended = finish(agent).await;
+    assert_eq!((ended.stdout.as_str(), ended.stderr.as_str()), ("done\n", ""));
+    assert_eq!(rig.server.last("two\nlines").body["model"], "mine");
+}
+
+#[tokio::test]
+async fn a_silent_server_is_given_up_on() {
+    let rig = Rig::new(Format::Chat, "request_timeout_seconds = 1").await;
+    rig.server.script("go", [Step::Hang, Step::Hang]);
+    let ended = finish(rig.spawn(&["run", "go"])).await;
+    assert!(ended.code == Some(1) && ended.stderr.contains("request_timeout_seconds (tried 2 times)"), "{ended:?}");
 }
 
 #[tokio::test]
