@@ -1,1 +1,188 @@
-//! Lets several toolyard processes share one sandbox.
+//! Sharing one sandbox between processes.
+//!
+//! A sandbox has a folder with two lock files. Whoever creates, stops or replaces the sandbox has `gate` to
+//! itself, and whoever uses the sandbox has a shared lock on `holders`. The system releases the locks of a
+//! process that dies, so a crash leaves no holder behind.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+/// Long enough for the process ahead to download an image.
+const GATE_DEADLINE: Duration = Duration::from_secs(30 * 60);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+/// The sole right to create, stop or replace a sandbox.
+#[derive(Debug)]
+pub(crate) struct Gate {
+    folder: PathBuf,
+    _lock: Locked,
+}
+
+/// A claim that a sandbox is in use.
+#[derive(Debug)]
+pub(crate) struct Hold {
+    folder: PathBuf,
+    lock: Locked,
+}
+
+/// Unlocks before closing, since a child that is being started has a copy of the descriptor for a moment.
+#[derive(Debug)]
+struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+impl Gate {
+    /// Waits for the gate. It polls, because a thread blocked on a lock could not be cancelled.
+    pub(crate) async fn enter(folder: impl AsRef<Path>) -> io::Result<Self> {
+        let (folder, deadline) = (folder.as_ref(), Instant::now() + GATE_DEADLINE);
+        let mut pause = Duration::from_millis(1);
+        while Instant::now() < deadline {
+            if let Some(gate) = Self::try_enter(folder)? {
+                return Ok(gate);
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        let reason = format!("another toolyard process has kept {} locked for 30 minutes", folder.display());
+        Err(io::Error::new(io::ErrorKind::TimedOut, reason))
+    }
+
+    /// The gate of a sandbox that nobody holds or is starting.
+    pub(crate) fn of_unused(folder: &Path) -> io::Result<Option<Self>> {
+        match Self::try_enter(folder)? {
+            Some(gate) if !gate.has_holders()? => Ok(Some(gate)),
+            _ => Ok(None),
+        }
+    }
+
+    fn try_enter(folder: &Path) -> io::Result<Option<Self>> {
+        let path = folder.join("gate");
+        let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot lock {}: {error}", path.display()));
+        // The last one out removes the folder, which may happen between any two of these steps.
+        let file = match create_private_folder(folder).and_then(|()| open(&path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && folder.parent().is_some_and(Path::is_dir) => {
+                return Ok(None);
+            }
+            opened => opened.map_err(named)?,
+        };
+        let Some(lock) = try_lock(file).map_err(named)? else { return Ok(None) };
+        let inode = lock.0.metadata()?.ino();
+        let current = fs::metadata(&path).is_ok_and(|found| found.ino() == inode);
+        Ok(current.then(|| Self { folder: folder.to_owned(), _lock: lock }))
+    }
+
+    /// Whether any [`Hold`] is alive, in this process or another.
+    pub(crate) fn has_holders(&self) -> io::Result<bool> {
+        Ok(try_lock(open(&self.folder.join("holders"))?)?.is_none())
+    }
+
+    /// Becomes a holder.
+    pub(crate) fn hold(&self) -> io::Result<Hold> {
+        let file = open(&self.folder.join("holders"))?;
+        file.try_lock_shared()?;
+        Ok(Hold { folder: self.folder.clone(), lock: Locked(file) })
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        if matches!(self.has_holders(), Ok(false)) {
+            let _ = fs::remove_file(self.folder.join("holders"));
+            let _ = fs::remove_file(self.folder.join("gate"));
+            let _ = fs::remove_dir(&self.folder);
+        }
+    }
+}
+
+impl Hold {
+    /// Stops holding once inside the gate, so that of several who leave together exactly one is last.
+    pub(crate) async fn leave(self) -> io::Result<Gate> {
+        let gate = Gate::enter(&self.folder).await?;
+        drop(self.lock);
+        Ok(gate)
+    }
+}
+
+/// Creates a folder and its parents for this user alone.
+pub(crate) fn create_private_folder(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// NFS grants a shared lock only to a reader, and an exclusive one only to a writer.
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).open(path)
+}
+
+fn try_lock(file: File) -> io::Result<Option<Locked>> {
+    match file.try_lock() {
+        Ok(()) => Ok(Some(Locked(file))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_sandbox_is_unused_only_without_holders_and_outside_the_gate() {
+        let home = tempfile::tempdir().unwrap();
+        let folder = home.path().join("box");
+        let gate = Gate::enter(&folder).await.unwrap();
+        assert!(Gate::of_unused(&folder).unwrap().is_none());
+        let (first, second) = (gate.hold().unwrap(), gate.hold().unwrap());
+        drop(gate);
+        assert!(first.leave().await.unwrap().has_holders().unwrap());
+        assert!(Gate::of_unused(&folder).unwrap().is_none());
+        drop(second);
+        assert!(Gate::of_unused(&folder).unwrap().is_some());
+        assert!(!folder.exists());
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+    async fn under_contention_a_sandbox_runs_exactly_while_it_is_held() {
+        let home = tempfile::tempdir().unwrap();
+        let running = Arc::new(AtomicUsize::new(0));
+        let users = (0..8).map(|_| {
+            let (folder, running) = (home.path().join("box"), Arc::clone(&running));
+            tokio::spawn(async move {
+                for _ in 0..40 {
+                    let gate = Gate::enter(&folder).await.unwrap();
+                    if !gate.has_holders().unwrap() {
+                        assert_eq!(running.fetch_add(1, SeqCst), 0);
+                    }
+                    let hold = gate.hold().unwrap();
+                    drop(gate);
+                    tokio::task::yield_now().await;
+                    assert_eq!(running.load(SeqCst), 1);
+                    let gate = hold.leave().await.unwrap();
+                    if !gate.has_holders().unwrap() {
+                        assert_eq!(running.fetch_sub(1, SeqCst), 1);
+                    }
+                }
+            })
+        });
+        futures_util::future::try_join_all(users).await.unwrap();
+        assert_eq!(running.load(SeqCst), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn waiting_for_the_gate_has_a_deadline() {
+        let home = tempfile::tempdir().unwrap();
+        let _gate = Gate::enter(home.path().join("box")).await.unwrap();
+        assert_eq!(Gate::enter(home.path().join("box")).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
+}

@@ -1,9 +1,11 @@
 //! The `[terminal]` section of the settings.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::Setup;
 
 const DEFAULT_IMAGE: &str = "nikolaik/python-nodejs:python3.11-nodejs20";
 
@@ -32,6 +34,10 @@ pub struct Settings {
     pub daemon_term_grace_seconds: f64,
     /// Where sandboxes keep their files; `sandboxes` under the home folder by default.
     pub sandbox_dir: Option<PathBuf>,
+    /// Where Apptainer keeps images and overlays, if not in `sandbox_dir`.
+    pub scratch_dir: Option<PathBuf>,
+    /// Host folders that other backends see under `~/.toolyard`; a relative one is under the home folder.
+    pub sync_folders: Vec<PathBuf>,
     /// A sandbox's processor cores.
     pub container_cpu: f64,
     /// A sandbox's memory in MB.
@@ -52,7 +58,7 @@ pub struct Settings {
     pub docker_extra_args: Vec<String>,
     /// Whether the container has a network.
     pub docker_network: bool,
-    /// Whether the container keeps running when the last toolyard process leaves.
+    /// Whether the container is kept when the last toolyard process leaves.
     pub docker_persist_across_processes: bool,
     /// Whether containers that a crashed process left are removed.
     pub docker_orphan_reaper: bool,
@@ -68,6 +74,8 @@ pub struct Settings {
     pub ssh_port: Option<u16>,
     /// A private key file.
     pub ssh_key: Option<PathBuf>,
+    /// An OpenSSH configuration file, in place of `~/.ssh/config`.
+    pub ssh_config: Option<PathBuf>,
     /// The Apptainer image.
     pub singularity_image: String,
     /// The Modal image.
@@ -76,6 +84,8 @@ pub struct Settings {
     pub modal_mode: String,
     /// The Daytona image.
     pub daytona_image: String,
+    /// Seconds after which a cloud service stops an idle sandbox by itself.
+    pub cloud_idle_seconds: u64,
     /// Whether a backend may install the packages it needs.
     pub allow_lazy_installs: bool,
 }
@@ -93,6 +103,8 @@ impl Default for Settings {
             auto_source_bashrc: true,
             daemon_term_grace_seconds: 2.0,
             sandbox_dir: None,
+            scratch_dir: None,
+            sync_folders: vec!["skills".into(), "memories".into()],
             container_cpu: 1.0,
             container_memory: 5_120,
             container_disk: 51_200,
@@ -111,11 +123,29 @@ impl Default for Settings {
             ssh_user: None,
             ssh_port: None,
             ssh_key: None,
+            ssh_config: None,
             singularity_image: format!("docker://{DEFAULT_IMAGE}"),
             modal_image: DEFAULT_IMAGE.into(),
             modal_mode: "auto".into(),
             daytona_image: DEFAULT_IMAGE.into(),
+            cloud_idle_seconds: 600,
             allow_lazy_installs: true,
         }
+    }
+}
+
+impl Setup {
+    /// A path from the settings, made absolute. No shell has been there to expand its `~`.
+    pub(crate) fn host_path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        let in_home =
+            path.strip_prefix("~").ok().zip(self.variable("HOME")).map(|(rest, home)| Path::new(home).join(rest));
+        let path = in_home.as_deref().unwrap_or(path);
+        std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components().collect()
+    }
+
+    /// Where sandboxes keep their files. It may not exist yet.
+    pub(crate) fn sandbox_dir(&self) -> PathBuf {
+        self.host_path(self.settings.sandbox_dir.clone().unwrap_or_else(|| self.home.join("sandboxes")))
     }
 }
