@@ -122,6 +122,11 @@ async fn check_tools(report: &mut Report, runtime: &Runtime, context: &CallConte
     for failure in runtime.load_failures() {
         report.fails(&failure.module, &failure.reason)?;
     }
+    for (name, toolset) in &runtime.settings().custom_toolsets {
+        for tool in toolset.tools.iter().filter(|tool| runtime.host().registry().get(tool).is_none()) {
+            report.note("toolsets", format!("`{name}` names the tool `{tool}`, which does not exist"))?;
+        }
+    }
     let mut by_reason = BTreeMap::<String, Vec<String>>::new();
     for (tool, reason) in runtime.unavailable_tools().await {
         by_reason.entry(reason).or_default().push(tool);

@@ -107,7 +107,7 @@ async fn execute(builder: RuntimeBuilder, Cli { command, flags }: Cli) -> Result
     let context = runtime.context();
     let cancellation = context.cancellation().clone();
     let outcome = signals.supervise(perform(command, &runtime, context, &notes), &cancellation).await;
-    runtime.shutdown().await;
+    signals.outlast(runtime.shutdown()).await;
     outcome
 }
 

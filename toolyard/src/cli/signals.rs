@@ -40,6 +40,19 @@ impl Signals {
         Ok(u8::try_from(128 + received.as_raw_value()).map_or(ExitCode::FAILURE, ExitCode::from))
     }
 
+    /// Runs the clean-up through one signal, since MCP clients send one soon after they close stdin. A second ends it.
+    pub(super) async fn outlast(&mut self, clean_up: impl Future<Output = ()>) {
+        let insisted = async {
+            self.next().await;
+            tracing::warn!("still ending what was started; one more signal leaves it as it is");
+            self.next().await;
+        };
+        tokio::select! {
+            () = clean_up => {}
+            () = insisted => {}
+        }
+    }
+
     async fn next(&mut self) -> SignalKind {
         let (_, index, _) = select_all(self.0.iter_mut().map(|(_, stream)| Box::pin(stream.recv()))).await;
         self.0[index].0
