@@ -1,0 +1,51 @@
+//! Which environment variables a script sees.
+
+const DENIED_PARTS: [&str; 11] =
+    ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "CREDS", "AUTH", "DSN", "WEBHOOK", "BEARER"];
+/// These would pass as `TERM` and `SHELL`: the backend's settings, and options that change how every bash behaves.
+const DENIED_PREFIXES: [&str; 2] = ["TERMINAL_", "SHELLOPTS"];
+const ALLOWED_PREFIXES: [&str; 14] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LANG",
+    "LC_",
+    "TERM",
+    "TMP",
+    "TEMP",
+    "SHELL",
+    "LOGNAME",
+    "XDG_",
+    "PYTHONPATH",
+    "VIRTUAL_ENV",
+    "CONDA",
+];
+const ALLOWED_NAMES: [&str; 6] =
+    ["TZ", "LD_LIBRARY_PATH", "TOOLYARD_HOME", "TOOLYARD_PROFILE", "TOOLYARD_CONFIG", "TOOLYARD_ENV"];
+
+/// The user's pass-through list decides first, then the deny list, then the allow list.
+pub(crate) fn is_visible(name: &str, passed_through: &[String]) -> bool {
+    let capitals = name.to_ascii_uppercase();
+    let denied = DENIED_PARTS.iter().any(|part| capitals.contains(part))
+        || DENIED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let allowed = ALLOWED_NAMES.contains(&name) || ALLOWED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    passed_through.iter().any(|passed| passed == name) || (!denied && allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn denial_beats_the_allow_list_and_pass_through_beats_both() {
+        let passed = ["MY_TOKEN".to_owned()];
+        for name in ["PATH", "LC_ALL", "CONDA_PREFIX", "TMPDIR", "TZ", "MY_TOKEN"] {
+            assert!(is_visible(name, &passed), "{name}");
+        }
+        for name in
+            ["CONDA_TOKEN", "USER_password", "XDG_AUTHORITY", "DATABASE_URL", "TERMINAL_DOCKER_ENV", "MY_TOKEN2"]
+        {
+            assert!(!is_visible(name, &passed), "{name}");
+        }
+    }
+}
