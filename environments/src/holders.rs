@@ -4,6 +4,11 @@
 //! itself, and whoever uses the sandbox has a shared lock on `holders`. The system releases the locks of a
 //! process that dies, so a crash leaves no holder behind.
 
+#[cfg(any(feature = "apptainer", feature = "docker"))]
+pub(crate) mod container;
+#[cfg(any(feature = "apptainer", feature = "docker"))]
+pub(crate) mod naming;
+
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};

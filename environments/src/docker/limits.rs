@@ -1,0 +1,61 @@
+//! Fitting a container's limits to what the engine can enforce.
+
+use bollard::models::{HostConfig, SystemInfo};
+
+/// Drops the limits that the engine says it lacks, and returns their names.
+pub(super) fn fit(host: &mut HostConfig, engine: &SystemInfo, disk_mb: u64) -> Vec<&'static str> {
+    let cores = engine.ncpu.map_or(i64::MAX, |count| count.saturating_mul(1_000_000_000));
+    host.nano_cpus = host.nano_cpus.map(|wanted| wanted.min(cores));
+    if disk_mb > 0 && has_quotas(engine) {
+        host.storage_opt = Some([("size".to_owned(), format!("{disk_mb}m"))].into());
+    }
+    let supported = [engine.pids_limit, engine.memory_limit, engine.cpu_cfs_quota];
+    let lacking = cgroup_limits(host).into_iter().zip(supported).filter(|(_, supported)| *supported == Some(false));
+    lacking.filter_map(|((name, limit), _)| limit.take().filter(|limit| *limit > 0).map(|_| name)).collect()
+}
+
+/// Drops the limits that the engine's refusal blames, and returns their names.
+pub(super) fn relax(host: &mut HostConfig, refusal: &str) -> Vec<&'static str> {
+    let refusal = refusal.to_lowercase();
+    if (refusal.contains("storage-opt") || refusal.contains("quota")) && host.storage_opt.take().is_some() {
+        return vec!["disk"];
+    }
+    let blamed = cgroup_limits(host).into_iter().filter(|_| refusal.contains("cgroup"));
+    blamed.filter_map(|(name, limit)| limit.take().map(|_| name)).collect()
+}
+
+fn cgroup_limits(host: &mut HostConfig) -> [(&'static str, &mut Option<i64>); 3] {
+    [("process", &mut host.pids_limit), ("memory", &mut host.memory), ("CPU", &mut host.nano_cpus)]
+}
+
+fn has_quotas(engine: &SystemInfo) -> bool {
+    let on_xfs = engine.driver_status.iter().flatten().any(|pair| pair == &["Backing Filesystem", "xfs"]);
+    on_xfs || matches!(engine.driver.as_deref(), Some("btrfs" | "zfs"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limited() -> HostConfig {
+        HostConfig { pids_limit: Some(256), memory: Some(9), nano_cpus: Some(8_000_000_000), ..HostConfig::default() }
+    }
+
+    #[test]
+    fn only_what_the_engine_lacks_is_dropped() {
+        let mut host = limited();
+        let engine =
+            SystemInfo { pids_limit: Some(false), ncpu: Some(2), driver: Some("zfs".into()), ..SystemInfo::default() };
+        assert_eq!(fit(&mut host, &engine, 100), ["process"]);
+        assert_eq!((host.pids_limit, host.memory, host.nano_cpus), (None, Some(9), Some(2_000_000_000)));
+        assert_eq!(host.storage_opt.unwrap()["size"], "100m");
+    }
+
+    #[test]
+    fn a_refusal_drops_limits_once_and_only_if_it_is_about_them() {
+        let mut host = limited();
+        assert!(relax(&mut host, "port is already allocated").is_empty());
+        assert_eq!(relax(&mut host, "unable to apply cgroup configuration"), ["process", "memory", "CPU"]);
+        assert!(relax(&mut host, "unable to apply cgroup configuration").is_empty());
+    }
+}
