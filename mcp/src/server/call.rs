@@ -72,9 +72,15 @@ impl Call {
         let approver = approval::client_can_answer(request).then(|| Arc::new(Relay(asker)) as Arc<dyn Approver>);
         let context = context.with_cancellation(cancellation.clone()).with_approver(approver);
         let context = context.with_progress(move |message| drop(reporter.try_send(message.to_owned())));
-        let caller = context.clone();
+        let (caller, clients) = (context.clone(), shared.clients.clone());
         let output = shared.tasks.track_future(async move {
             let _lease = lease;
+            if let Some(clients) = clients
+                && let Some(Err(absent)) =
+                    caller.cancellation().run_until_cancelled(clients.ready_for(&name, &arguments)).await
+            {
+                return absent.into();
+            }
             caller.invoke(&name, arguments).await
         });
         Self { context, output: output.boxed(), questions, progress, abandon: cancellation.drop_guard() }

@@ -94,6 +94,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        self.shared.give_head_start().await;
         let mut definitions = self.shared.context.definitions().await.to_vec();
         if self.shared.workspaces.is_some() {
             workspace_tools::extend(&mut definitions);

@@ -11,14 +11,19 @@ mod workspaces;
 
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use toolyard_registry::{CallContext, CancellationToken};
 
 pub use http::{HttpServer, HttpSettings};
 pub use stdio::serve_stdio;
 
+use crate::Clients;
+
 /// How long cancelled calls get to end what they started.
 const WIND_DOWN: Duration = Duration::from_secs(10);
+/// Many clients list the tools only once, so just after the start a listing waits a little for outside servers.
+const HEAD_START: Duration = Duration::from_secs(2);
 
 /// Why the server could not start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +54,8 @@ struct Shared {
     context: CallContext,
     tasks: TaskTracker,
     parked: call::Parked,
+    clients: Option<Clients>,
+    started: Instant,
     /// Present when several clients share the server.
     workspaces: Option<workspaces::Workspaces>,
 }
@@ -57,7 +64,15 @@ impl Shared {
     fn new(context: CallContext) -> Self {
         let stop = context.cancellation().child_token();
         let (tasks, parked) = Default::default();
-        Self { context: context.with_cancellation(stop), tasks, parked, workspaces: None }
+        let clients = context.host().service::<Clients>().inspect(Clients::start);
+        let context = context.with_cancellation(stop);
+        Self { context, tasks, parked, clients, started: Instant::now(), workspaces: None }
+    }
+
+    async fn give_head_start(&self) {
+        if let Some(clients) = &self.clients {
+            tokio::time::timeout_at(self.started + HEAD_START, clients.ready()).await.ok();
+        }
     }
 
     fn stop(&self) -> &CancellationToken {

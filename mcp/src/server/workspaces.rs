@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use sha2::{Digest, Sha256};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use toolyard_protocol::{ToolError, tool_error};
@@ -11,7 +10,7 @@ use toolyard_registry::{Agent, CallContext, WorkspaceSpec};
 use uuid::Uuid;
 
 use super::{Shared, WIND_DOWN};
-use crate::lock;
+use crate::{fingerprint, lock};
 
 const REMEMBERED_ENDINGS: usize = 4_096;
 
@@ -78,7 +77,7 @@ pub(super) struct Workspaces {
 
 impl Workspaces {
     pub(super) fn new(shared: &Shared, tokens: &[String], max_idle: usize) -> Self {
-        let owner = |token: &String| Sha256::digest(token)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let owner = |token: &String| fingerprint(token, 12);
         let (context, tasks) = (shared.context.clone(), shared.tasks.clone());
         Self { context, tasks, owners: tokens.iter().map(owner).collect(), max_idle, table: Arc::default() }
     }

@@ -1,0 +1,240 @@
+//! Rewrites a server's schema into the plain form that model providers accept.
+//! It may come out looser than it went in, never stricter; the server has the last word.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::{names, scan};
+
+const MAX_DEPTH: usize = 24;
+const MAX_NODES: usize = 2_000;
+const KINDS: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
+const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+type Object = Map<String, Value>;
+
+pub(super) struct Parameters {
+    pub schema: Value,
+    /// From our name for a parameter to the server's, where they differ.
+    pub renamed: BTreeMap<String, String>,
+}
+
+pub(super) fn normalize(schema: &Object) -> Parameters {
+    let document = Value::Object(schema.clone());
+    let mut root = Rewriter { document: &document, expanding: vec!["#"], nodes: 0 }.node(&document, 0);
+    let mut properties = take_properties(&mut root);
+    let mut required = take_list(&mut root, "required");
+    for keyword in COMBINATORS {
+        for branch in take_list(&mut root, keyword) {
+            let Value::Object(mut branch) = branch else { continue };
+            take_properties(&mut branch).into_iter().for_each(|(name, schema)| merge(&mut properties, name, schema));
+            required.extend(take_list(&mut branch, "required").into_iter().filter(|_| keyword == "allOf"));
+        }
+    }
+    let ours = names::parameters(properties.keys().map(String::as_str));
+    let required: Vec<_> = ours.iter().filter(|(name, _)| required.contains(&json!(name))).map(|(_, n)| n).collect();
+    let named: Object = properties.iter().map(|(name, schema)| (ours[name.as_str()].clone(), schema.clone())).collect();
+    let mut schema = json!({"type": "object", "properties": named});
+    if !required.is_empty() {
+        schema["required"] = json!(required);
+    }
+    if let Some(others) = root.remove("additionalProperties") {
+        schema["additionalProperties"] = others;
+    }
+    let renamed = ours.iter().filter(|(theirs, ours)| **theirs != ours.as_str());
+    Parameters { schema, renamed: renamed.map(|(theirs, ours)| (ours.clone(), (*theirs).to_owned())).collect() }
+}
+
+fn take_properties(node: &mut Object) -> Object {
+    if let Some(Value::Object(properties)) = node.shift_remove("properties") { properties } else { Map::new() }
+}
+
+fn take_list(node: &mut Object, keyword: &str) -> Vec<Value> {
+    if let Some(Value::Array(list)) = node.shift_remove(keyword) { list } else { Vec::new() }
+}
+
+fn merge(properties: &mut Object, name: String, schema: Value) {
+    let merged = match properties.get(&name) {
+        Some(known) if *known != schema => json!({"anyOf": [known, schema]}),
+        _ => schema,
+    };
+    properties.insert(name, merged);
+}
+
+struct Rewriter<'a> {
+    document: &'a Value,
+    expanding: Vec<&'a str>,
+    nodes: usize,
+}
+
+impl<'a> Rewriter<'a> {
+    /// Whatever is too deep, too large, circular or malformed becomes the schema that allows anything.
+    fn node(&mut self, schema: &'a Value, depth: usize) -> Object {
+        self.nodes += 1;
+        let Some(schema) = schema.as_object().filter(|_| depth < MAX_DEPTH && self.nodes <= MAX_NODES) else {
+            return Map::new();
+        };
+        let mut node = schema.get("$ref").and_then(Value::as_str).map_or_else(Map::new, |to| self.follow(to, depth));
+        for (keyword, value) in schema {
+            if let Some(value) = self.keyword(keyword, value, depth + 1) {
+                node.insert(if keyword == "oneOf" { "anyOf" } else { keyword }.to_owned(), value);
+            }
+        }
+        if schema.contains_key("patternProperties") || COMBINATORS.iter().any(|keyword| node.contains_key(*keyword)) {
+            node.shift_remove("additionalProperties");
+        }
+        if schema.contains_key("prefixItems") {
+            node.shift_remove("items");
+        }
+        if let Some([Value::Object(only)]) = node.get("allOf").and_then(Value::as_array).cloned().as_deref() {
+            node.shift_remove("allOf");
+            absorb(&mut node, only);
+        }
+        complete(&mut node);
+        node
+    }
+
+    fn follow(&mut self, reference: &'a str, depth: usize) -> Object {
+        let target = reference.strip_prefix('#').and_then(|pointer| self.document.pointer(pointer));
+        let Some(target) = target.filter(|_| !self.expanding.contains(&reference)) else { return Map::new() };
+        self.expanding.push(reference);
+        let node = self.node(target, depth + 1);
+        self.expanding.pop();
+        node
+    }
+
+    /// Keeps the keywords that providers know, when their values are well formed.
+    fn keyword(&mut self, keyword: &str, value: &'a Value, depth: usize) -> Option<Value> {
+        let known = |kind: &Value| kind.as_str().is_some_and(|kind| KINDS.contains(&kind));
+        Some(match (keyword, value) {
+            ("properties", Value::Object(named)) => Value::Object(
+                named.iter().map(|(name, inner)| (name.clone(), self.node(inner, depth).into())).collect(),
+            ),
+            ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) if !branches.is_empty() => {
+                branches.iter().map(|branch| Value::from(self.node(branch, depth))).collect()
+            }
+            ("items" | "additionalProperties", Value::Object(_)) => self.node(value, depth).into(),
+            ("description", Value::String(text)) => scan::cleaned(text).into(),
+            ("type", Value::Array(kinds)) if !kinds.is_empty() && kinds.iter().all(known) => value.clone(),
+            ("type", _) if known(value) => value.clone(),
+            ("required", Value::Array(names)) if names.iter().all(Value::is_string) => value.clone(),
+            ("enum", Value::Array(choices)) if !choices.is_empty() => value.clone(),
+            ("minLength" | "maxLength" | "minItems" | "maxItems", _) if value.is_u64() => value.clone(),
+            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Value::Number(_))
+            | ("additionalProperties" | "uniqueItems", Value::Bool(_))
+            | ("pattern" | "format", Value::String(_))
+            | ("const" | "default", _) => value.clone(),
+            _ => return None,
+        })
+    }
+}
+
+fn absorb(node: &mut Object, other: &Object) {
+    for (keyword, value) in other {
+        match node.get_mut(keyword) {
+            Some(Value::Object(own)) if keyword == "properties" => {
+                own.extend(value.as_object().cloned().unwrap_or_default());
+            }
+            Some(_) => {}
+            None => drop(node.insert(keyword.clone(), value.clone())),
+        }
+    }
+}
+
+/// Adds what providers insist on, and removes what they refuse.
+fn complete(node: &mut Object) {
+    let kind = node.get("type").cloned().unwrap_or_default();
+    if kind == "array" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("array"))) {
+        node.entry("items").or_insert(json!({}));
+    }
+    let mut required = take_list(node, "required");
+    let Some(Value::Object(properties)) = node.get_mut("properties") else { return };
+    required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
+    for (name, schema) in properties {
+        if let (false, Value::Object(schema)) = (required.contains(&json!(name)), schema) {
+            drop_null(schema);
+        }
+    }
+    node.entry("type").or_insert(json!("object"));
+    if !required.is_empty() {
+        node.insert("required".into(), required.into());
+    }
+}
+
+/// An optional parameter that defaults to null is simply left out.
+fn drop_null(schema: &mut Object) {
+    if !schema.get("default").is_some_and(Value::is_null) {
+        return;
+    }
+    schema.shift_remove("default");
+    if let Some([Value::Object(only), null] | [null, Value::Object(only)]) =
+        schema.get("anyOf").and_then(Value::as_array).cloned().as_deref()
+        && null["type"] == "null"
+    {
+        schema.shift_remove("anyOf");
+        absorb(schema, only);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn normalized(schema: Value) -> Value {
+        normalize(schema.as_object().unwrap()).schema
+    }
+
+    #[test]
+    fn references_are_inlined_and_cycles_cut() {
+        let tree = json!({"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#/$defs/T"}}}});
+        let root = json!({"anyOf": [{"$ref": "#/$defs/T"}, {"type": "null"}], "default": null, "title": "Root"});
+        let far = json!({"$ref": "https://example.invalid/schema"});
+        let inlined = json!({"type": "object", "properties": {"kids": {"type": "array", "items": {}}}});
+        assert_eq!(
+            normalized(json!({"$defs": {"T": tree}, "properties": {"root": root, "far": far}})),
+            json!({"type": "object", "properties": {"root": inlined, "far": {}}})
+        );
+    }
+
+    #[test]
+    fn malformed_parts_are_dropped() {
+        let properties = json!({
+            "list": {"type": "array", "required": true},
+            "odd": {"type": "text", "minimum": 0, "exclusiveMinimum": true},
+            "title": true,
+        });
+        let wanted = json!({"list": {"type": "array", "items": {}}, "odd": {"minimum": 0}, "title": {}});
+        assert_eq!(
+            normalized(json!({"properties": properties, "required": ["list", "ghost"]})),
+            json!({"type": "object", "properties": wanted, "required": ["list"]})
+        );
+        assert_eq!(normalized(json!({})), json!({"type": "object", "properties": {}}));
+    }
+
+    #[test]
+    fn a_choice_at_the_top_becomes_one_object() {
+        let branch = |kind, name: &str| json!({"properties": {"kind": {"const": kind}, name: {}}, "required": [name]});
+        let wanted = json!({"kind": {"anyOf": [{"const": 1}, {"const": 2}]}, "a": {}, "b": {}});
+        assert_eq!(
+            normalized(json!({"oneOf": [branch(1, "a"), branch(2, "b")]})),
+            json!({"type": "object", "properties": wanted})
+        );
+    }
+
+    #[test]
+    fn an_unacceptable_parameter_is_renamed() {
+        let schema = json!({"properties": {"$top": {}, "a.b": {}}, "required": ["$top"]});
+        let Parameters { schema, renamed } = normalize(schema.as_object().unwrap());
+        assert_eq!(schema, json!({"type": "object", "properties": {"_top": {}, "a.b": {}}, "required": ["_top"]}));
+        assert_eq!(renamed, [("_top".to_owned(), "$top".to_owned())].into());
+    }
+
+    #[test]
+    fn references_that_multiply_stay_bounded() {
+        let level = |n: usize| json!({"anyOf": vec![json!({"$ref": format!("#/$defs/{}", n + 1)}); 10]});
+        let definitions: Object = (0..20).map(|n| (n.to_string(), level(n))).collect();
+        let schema = normalized(json!({"$defs": definitions, "properties": {"x": {"$ref": "#/$defs/0"}}}));
+        assert!(schema.to_string().len() < 50_000);
+    }
+}

@@ -1,0 +1,116 @@
+//! From a server's settings as written to those that are used.
+
+use toolyard_registry::Host;
+
+use super::{ServerSettings, SslVerify, Transport};
+
+const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
+
+impl ServerSettings {
+    /// Expands variables, has the host mask the credentials among them, and checks that the keys fit together.
+    pub(crate) fn resolved(mut self, host: &Host) -> Result<Self, String> {
+        let authorities = if let SslVerify::Authorities(path) = &mut self.ssl_verify { Some(path) } else { None };
+        let paths = [&mut self.command, &mut self.cwd, &mut self.client_cert, &mut self.client_key];
+        for path in paths.into_iter().flatten().chain(authorities) {
+            let written = path.strip_prefix("~/").map(|rest| format!("${{HOME}}/{rest}"));
+            *path = expand(written.as_ref().unwrap_or(path), host)?;
+        }
+        let others = [&mut self.url, &mut self.oauth.client_id, &mut self.oauth.client_secret, &mut self.oauth.scope];
+        for text in others.into_iter().flatten().chain(&mut self.args) {
+            *text = expand(text, host)?;
+        }
+        for (name, value) in self.env.iter_mut().chain(&mut self.headers) {
+            *value = expand(value, host)?;
+            hold_if_secret(host, name, value.strip_prefix("Bearer ").unwrap_or(value));
+        }
+        self.oauth.client_secret.iter().for_each(|secret| host.add_secret("client_secret", secret));
+        self.check().map_err(str::to_owned)?;
+        Ok(self)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        match (&self.command, &self.url, self.transport) {
+            (None, None, _) => Err("it needs a `command` or a `url`"),
+            (Some(_), Some(_), _) => Err("it has both a `command` and a `url`; keep one"),
+            (Some(_), _, Some(Transport::Http | Transport::Sse)) => Err("that `transport` needs a `url`"),
+            (_, Some(_), Some(Transport::Stdio)) => Err("the stdio `transport` needs a `command`"),
+            (Some(_), ..) if self.auth.is_some() => Err("`auth` needs a `url`"),
+            _ if self.client_key.is_some() && self.client_cert.is_none() => Err("`client_key` needs a `client_cert`"),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn hold_if_secret(host: &Host, name: &str, value: &str) {
+    let upper = name.to_ascii_uppercase();
+    let last_word = upper.rsplit(['_', '-']).next().unwrap_or_default();
+    if SECRET_WORDS.iter().any(|word| last_word.ends_with(word)) {
+        host.add_secret(name, value);
+    }
+}
+
+/// A variable's value is never expanded in its turn, and what is no variable's name stays as it is.
+fn expand(text: &str, host: &Host) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.push_str(before);
+        let Some((name, default, after)) = reference(after) else {
+            expanded.push_str("${");
+            rest = after;
+            continue;
+        };
+        let value = host.variable(name).or(default).or(host.variables().get(name).map(String::as_str));
+        let value = value.ok_or_else(|| format!("the variable {name} is not set; set it, or write ${{{name}:-}}"))?;
+        hold_if_secret(host, name, value);
+        expanded.push_str(value);
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+/// Splits `NAME:-default}rest`.
+fn reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (inside, rest) = text.split_once('}')?;
+    let inside = inside.strip_prefix("env:").unwrap_or(inside);
+    let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+    let named = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    named.then_some((name, default, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn host() -> Host {
+        let variables =
+            [("A", "1"), ("EMPTY", ""), ("LOOP", "${A}"), ("HOME", "/home/u"), ("API_KEY", "sk-0123456789")];
+        Host::new("", variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into())
+    }
+
+    #[test]
+    fn variables_expand_once() {
+        for (text, wanted) in [
+            ("x${A}y${env:A}", "x1y1"),
+            ("${NO:-d}${EMPTY:-e}${A:-f}${EMPTY}", "de1"),
+            ("${LOOP}", "${A}"),
+            ("$A ${1} ${a b} ${", "$A ${1} ${a b} ${"),
+        ] {
+            assert_eq!(expand(text, &host()).unwrap(), wanted);
+        }
+        assert!(expand("${NO}", &host()).unwrap_err().contains("NO is not set"));
+    }
+
+    #[test]
+    fn only_credentials_are_masked() {
+        let host = host();
+        let written = json!({"command": "~/bin/x", "args": ["${API_KEY}"], "env": {"KEY_FILE": "${HOME}/key.pem"}});
+        let settings = serde_json::from_value::<ServerSettings>(written).unwrap().resolved(&host).unwrap();
+        assert_eq!(settings.command.as_deref(), Some("/home/u/bin/x"));
+        let mut text = "/home/u/key.pem sk-0123456789".to_owned();
+        host.secrets().mask_text(&mut text);
+        assert!(text.starts_with("/home/u/key.pem ") && !text.contains("0123456789"), "{text}");
+    }
+}

@@ -1,0 +1,315 @@
+//! The `[mcp]` and `[mcp_servers.NAME]` sections of the settings.
+
+mod expand;
+mod file;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub use file::{ConfigError, read_mcp_config};
+
+use crate::HttpSettings;
+
+const LONGEST_WAIT: f64 = 86_400.0 * 365.0;
+
+/// The `[mcp]` section.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// What happens to an outside tool whose description looks like an attack.
+    pub suspicious_descriptions: Suspicion,
+    /// Serving over HTTP.
+    pub http: HttpSettings,
+}
+
+/// What to do with a tool whose description carries injected instructions or hidden characters.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Suspicion {
+    /// Offer the tool, without the hidden characters, and log a warning.
+    #[default]
+    Warn,
+    /// Leave the tool out.
+    Block,
+}
+
+/// One outside server. `${VAR}` and `${VAR:-default}` expand in its text values.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ServerSettings {
+    /// The program of a stdio server.
+    pub command: Option<String>,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its variables, besides the few that it inherits.
+    #[serde(deserialize_with = "texts")]
+    pub env: BTreeMap<String, String>,
+    /// The directory it starts in.
+    pub cwd: Option<String>,
+    /// The address of an HTTP server.
+    pub url: Option<String>,
+    /// Headers for every request to it.
+    #[serde(deserialize_with = "texts")]
+    pub headers: BTreeMap<String, String>,
+    /// Unless this is set, a `url` is tried as Streamable HTTP and then as SSE.
+    #[serde(alias = "type")]
+    pub transport: Option<Transport>,
+    /// The protocol era to speak.
+    pub protocol: Era,
+    /// Whether to use the server at all.
+    pub enabled: bool,
+    /// How long a call may take.
+    #[serde(deserialize_with = "seconds")]
+    pub timeout: Duration,
+    /// How long starting, connecting and listing the tools may take.
+    #[serde(deserialize_with = "seconds")]
+    pub connect_timeout: Duration,
+    /// How often an idle connection is checked; zero for never.
+    #[serde(deserialize_with = "seconds_or_zero")]
+    pub keepalive_interval: Duration,
+    /// Whether calls may overlap. If not, they queue.
+    pub supports_parallel_tool_calls: bool,
+    /// Says that the server needs a sign-in, so nothing is sent to it before one.
+    pub auth: Option<Auth>,
+    /// How to sign in.
+    pub oauth: OAuthSettings,
+    /// How the server's certificate is checked.
+    pub ssl_verify: SslVerify,
+    /// A PEM file with our certificate, and its key unless `client_key` has that.
+    pub client_cert: Option<String>,
+    /// A PEM file with our certificate's key.
+    pub client_key: Option<String>,
+    /// Limits on the server's use of the host's model.
+    pub sampling: SamplingSettings,
+    /// Limits on the server's questions to the user.
+    pub elicitation: ElicitationSettings,
+    /// Which tools are offered.
+    pub tools: ToolFilter,
+    /// Overrides [`Settings::suspicious_descriptions`].
+    pub suspicious_descriptions: Option<Suspicion>,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self {
+            command: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            url: None,
+            headers: BTreeMap::new(),
+            transport: None,
+            protocol: Era::Auto,
+            enabled: true,
+            timeout: Duration::from_secs(300),
+            connect_timeout: Duration::from_secs(60),
+            keepalive_interval: Duration::from_secs(180),
+            supports_parallel_tool_calls: false,
+            auth: None,
+            oauth: OAuthSettings::default(),
+            ssl_verify: SslVerify::Enabled(true),
+            client_cert: None,
+            client_key: None,
+            sampling: SamplingSettings::default(),
+            elicitation: ElicitationSettings::default(),
+            tools: ToolFilter::default(),
+            suspicious_descriptions: None,
+        }
+    }
+}
+
+impl fmt::Debug for ServerSettings {
+    /// Arguments, variables, addresses and headers may hold credentials.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("ServerSettings");
+        fields.field("command", &self.command).field("enabled", &self.enabled).finish_non_exhaustive()
+    }
+}
+
+/// How messages reach a server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Transport {
+    /// A child process's standard streams.
+    Stdio,
+    /// Streamable HTTP.
+    #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp")]
+    Http,
+    /// The older HTTP with server-sent events.
+    Sse,
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Stdio => "stdio",
+            Self::Http => "http",
+            Self::Sse => "sse",
+        })
+    }
+}
+
+/// A generation of the protocol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Era {
+    /// The newest that the server speaks.
+    Auto,
+    /// The revisions that open with `initialize`, up to 2025-11-25.
+    Legacy,
+    /// Revision 2026-07-28.
+    Stateless,
+}
+
+/// A way of signing in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Auth {
+    /// OAuth 2.1 with PKCE.
+    OAuth,
+}
+
+/// How a server's certificate is checked.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(untagged, expecting = "true, false or the path of a PEM file")]
+#[non_exhaustive]
+pub enum SslVerify {
+    /// Against the system's authorities, or not at all.
+    Enabled(bool),
+    /// Against the authorities in this PEM file.
+    Authorities(String),
+}
+
+/// `[mcp_servers.NAME.oauth]`. A server that registers clients itself needs none of it.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OAuthSettings {
+    /// The id of a client that was registered by hand.
+    pub client_id: Option<String>,
+    /// That client's secret.
+    pub client_secret: Option<String>,
+    /// The name to register under.
+    pub client_name: Option<String>,
+    /// Scopes, with spaces between; those that the server names if left out.
+    pub scope: Option<String>,
+    /// The loopback port that the browser returns to; any free one if zero.
+    pub redirect_port: u16,
+    /// Lets a server with a public name send us to an authorization server on a private network.
+    pub allow_private_addresses: bool,
+}
+
+impl fmt::Debug for OAuthSettings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("OAuthSettings").field("client_id", &self.client_id).finish_non_exhaustive()
+    }
+}
+
+/// `[mcp_servers.NAME.sampling]`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SamplingSettings {
+    /// Whether the server may use the host's model, if the host has one.
+    pub enabled: bool,
+    /// The most requests in any minute.
+    pub max_rpm: usize,
+    /// The largest request, as JSON.
+    pub max_request_bytes: usize,
+    /// The most tokens that a request may ask for; it is lowered to this.
+    pub max_tokens_cap: u32,
+    /// How long the model may take.
+    #[serde(deserialize_with = "seconds")]
+    pub timeout: Duration,
+}
+
+impl Default for SamplingSettings {
+    fn default() -> Self {
+        let timeout = Duration::from_secs(60);
+        Self { enabled: true, max_rpm: 10, max_request_bytes: 1 << 20, max_tokens_cap: 4_096, timeout }
+    }
+}
+
+/// `[mcp_servers.NAME.elicitation]`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ElicitationSettings {
+    /// Whether the server may ask the user, if the host can reach one.
+    pub enabled: bool,
+    /// The most questions in any minute.
+    pub max_rpm: usize,
+    /// The largest question, as JSON.
+    pub max_request_bytes: usize,
+    /// How long the user may take.
+    #[serde(deserialize_with = "seconds")]
+    pub timeout: Duration,
+}
+
+impl Default for ElicitationSettings {
+    fn default() -> Self {
+        Self { enabled: true, max_rpm: 10, max_request_bytes: 16 << 10, timeout: Duration::from_secs(240) }
+    }
+}
+
+/// `[mcp_servers.NAME.tools]`. Names are the server's own, with no prefix.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolFilter {
+    /// If there are any, only these are offered, whatever `exclude` says.
+    pub include: Vec<String>,
+    /// These are left out.
+    pub exclude: Vec<String>,
+    /// Whether to add `list_resources` and `read_resource` for a server that has resources.
+    pub resources: bool,
+    /// Whether to add `list_prompts` and `get_prompt` for a server that has prompts.
+    pub prompts: bool,
+}
+
+impl Default for ToolFilter {
+    fn default() -> Self {
+        Self { include: Vec::new(), exclude: Vec::new(), resources: true, prompts: true }
+    }
+}
+
+impl ToolFilter {
+    pub(crate) fn admits(&self, name: &str) -> bool {
+        let among = |names: &[String]| names.iter().any(|listed| listed == name);
+        if self.include.is_empty() { !among(&self.exclude) } else { among(&self.include) }
+    }
+}
+
+fn seconds_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let seconds = f64::deserialize(deserializer)?;
+    if seconds >= 0.0 {
+        return Ok(Duration::from_secs_f64(seconds.min(LONGEST_WAIT)));
+    }
+    Err(D::Error::custom(format!("{seconds} is not a number of seconds")))
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let duration = Some(seconds_or_zero(deserializer)?).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| D::Error::custom("a timeout must be more than 0 seconds"))
+}
+
+/// People write `PORT = 8080` and `DEBUG = true`.
+fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let text = |(name, value)| match value {
+        Value::String(text) => Ok((name, text)),
+        Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
+        _ => Err(D::Error::custom(format!("the value of `{name}` must be text"))),
+    };
+    BTreeMap::<String, Value>::deserialize(deserializer)?.into_iter().map(text).collect()
+}
