@@ -37,6 +37,8 @@ pub struct Settings {
     pub tool_output: OutputSettings,
     /// `[approvals]`: which commands may run.
     pub approvals: guard::Settings,
+    /// Commands, as globs, and classes of them, by key, that need no approval.
+    pub command_allowlist: Vec<String>,
     /// `[code_execution]`: scripts that call tools.
     #[cfg(feature = "codeexec")]
     pub code_execution: toolyard_codeexec::Settings,

@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
-use toolyard_registry::{BoxError, Host};
+use toolyard_dispatch::guard::Guard;
+use toolyard_registry::{BoxError, CommandGuard, Host};
 
 use crate::Settings;
 
-pub(crate) fn install(_host: &Arc<Host>, _settings: &Settings) -> Result<(), BoxError> {
+/// A guard that the embedding program supplied stays in place.
+pub(crate) fn install(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
+    if host.service::<Arc<dyn CommandGuard>>().is_none() {
+        host.provide::<Arc<dyn CommandGuard>>(Arc::new(Guard::new(&settings.approvals, &settings.command_allowlist)?));
+    }
     Ok(())
 }
