@@ -1,5 +1,6 @@
 //! The approval policy. There is no terminal tool here, so no command can run.
-#![cfg(all(test, feature = "guard"))]
+#![cfg(test)]
+#![cfg(feature = "guard")]
 
 use std::fs;
 use std::path::Path;

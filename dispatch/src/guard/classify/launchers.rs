@@ -84,7 +84,10 @@ impl Walker<'_> {
     /// Walks text that is run as bash.
     fn code(&mut self, code: &str, input: &str) -> Walked {
         self.flag_if(code.contains(FETCHED), Class::RemoteCode);
-        let is_unknown = |line: &str| [UNKNOWN, PIDS].iter().any(|start| line.trim_start().starts_with(start)) && line.trim().chars().all(is_placeholder);
+        let is_unknown = |line: &str| {
+            [UNKNOWN, PIDS].iter().any(|start| line.trim_start().starts_with(start))
+                && line.trim().chars().all(is_placeholder)
+        };
         self.flag_if(code.lines().any(is_unknown), Class::Unresolved);
         self.source(code, input)
     }
