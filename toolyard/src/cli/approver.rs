@@ -115,7 +115,9 @@ fn visible(text: &str) -> String {
         character.is_control()
             || matches!(character, '\u{61C}' | '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{206F}' | '\u{FEFF}')
     };
-    text.chars().map(|character| if is_hidden(character) { character.escape_default().to_string() } else { character.into() }).collect()
+    text.chars()
+        .map(|character| if is_hidden(character) { character.escape_default().to_string() } else { character.into() })
+        .collect()
 }
 
 fn decision(answer: &str) -> Option<Decision> {
