@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use toolyard_dispatch::guard::ApprovalMode;
 use toolyard_environments::{Pool, Script};
+use toolyard_mcp::{Clients, ServerState};
 use toolyard_registry::{BoxError, CallContext};
 
 use super::print;
@@ -40,7 +41,7 @@ impl Report {
 }
 
 fn line(verdict: &str, subject: &str, detail: impl Display) -> io::Result<()> {
-    print(&format!("{verdict:4}  {subject:12}  {detail}"))
+    print(&format!("{verdict:4}  {subject:14}  {detail}"))
 }
 
 pub(super) fn report_wrong_settings(cause: &BoxError) -> Result<ExitCode, BoxError> {
@@ -54,6 +55,7 @@ pub(super) async fn run(runtime: &Runtime, context: CallContext, notes: &[String
     let checks = async {
         check_settings(&mut report, runtime, notes)?;
         check_backend(&mut report, &runtime.host().require()?, &context).await?;
+        check_servers(&mut report, runtime).await?;
         check_tools(&mut report, runtime, &context).await?;
         Ok::<_, BoxError>(())
     };
@@ -117,8 +119,26 @@ async fn survey(pool: &Pool, context: &CallContext) -> Result<(String, String), 
     Ok((shell.directory(), outcome.output))
 }
 
-async fn check_tools(report: &mut Report, runtime: &Runtime, context: &CallContext) -> io::Result<()> {
+async fn check_servers(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
     super::mcp::before_listing(runtime).await;
+    for server in runtime.host().service::<Clients>().iter().flat_map(Clients::status) {
+        let (subject, name) = (format!("mcp-{}", server.name), &server.name);
+        match server.state {
+            ServerState::Connected => {
+                report.works(&subject, format!("{} tools over {}", server.tools, server.transport))?
+            }
+            ServerState::Disabled => report.note(&subject, "disabled in the settings")?,
+            ServerState::NeedsSignIn => {
+                report.fails(&subject, format!("run `toolyard mcp login {name}` to sign in"))?
+            }
+            _ => report.fails(&subject, server.detail.as_deref().unwrap_or("not connected"))?,
+        }
+        server.warnings.iter().try_for_each(|warning| report.note(&subject, warning))?;
+    }
+    Ok(())
+}
+
+async fn check_tools(report: &mut Report, runtime: &Runtime, context: &CallContext) -> io::Result<()> {
     for failure in runtime.load_failures() {
         report.fails(&failure.module, &failure.reason)?;
     }

@@ -1,12 +1,12 @@
 //! The flags that every command takes.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use toolyard_registry::BoxError;
 
 use crate::Settings;
-use crate::settings::{Layers, default_home, process_variables};
+use crate::settings::{Layers, default_home, expand_home, process_variables, variable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -26,6 +26,9 @@ pub(super) struct Flags {
     /// Read this file in place of config.toml in TOOLYARD_HOME [env: TOOLYARD_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Add the outside servers of this `mcpServers` JSON file [env: TOOLYARD_MCP_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    mcp_config: Option<PathBuf>,
     /// The model for `run`, sub-agents and MCP sampling [env: TOOLYARD_MODEL]
     #[arg(long, global = true, value_name = "NAME")]
     model: Option<String>,
@@ -62,7 +65,10 @@ impl Flags {
         ] {
             text.iter().for_each(|text| layers.set(flag, key, text));
         }
-        let settings = layers.settings()?;
+        let mut settings = layers.settings()?;
+        if let Some(file) = self.mcp_config.as_deref().or(variable(&variables, "TOOLYARD_MCP_CONFIG").map(Path::new)) {
+            settings.mcp_servers.extend(toolyard_mcp::read_mcp_config(&expand_home(file, &variables)?)?);
+        }
         let origin = match &layers.file {
             Some(file) => format!("read from {}", file.display()),
             None if home.join("config.yaml").exists() => {

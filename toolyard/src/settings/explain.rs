@@ -13,6 +13,7 @@ pub(super) const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("terminal.ssh_persistent", SHELL_STATE),
     ("terminal.local_persistent", SHELL_STATE),
     ("terminal.home_mode", "commands always get the HOME of the machine they run on"),
+    ("terminal.disk_warning_gb", "toolyard does not watch disk use"),
 ];
 
 /// Sections of Hermes that set up the agent and not its tools.

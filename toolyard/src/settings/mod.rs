@@ -51,6 +51,12 @@ pub struct Settings {
     /// `[conversations]`: the record of what agents said.
     #[cfg(feature = "delegate")]
     pub conversations: toolyard_delegate::ConversationSettings,
+    /// `[mcp]`: the MCP client and server.
+    #[cfg(feature = "mcp")]
+    pub mcp: toolyard_mcp::Settings,
+    /// `[mcp_servers.NAME]`: outside MCP servers.
+    #[cfg(feature = "mcp")]
+    pub mcp_servers: BTreeMap<String, toolyard_mcp::ServerSettings>,
 }
 
 /// The `[tools]` settings.
@@ -133,6 +139,11 @@ impl Settings {
     }
 
     pub(crate) fn declare_toolsets(&self, toolsets: &mut Toolsets) {
+        // A server's tools are registered only once it has connected.
+        #[cfg(feature = "mcp")]
+        for server in self.mcp_servers.keys() {
+            toolsets.define(&format!("mcp-{server}"), Toolset::default());
+        }
         for (name, toolset) in &self.custom_toolsets {
             toolsets.define(name, toolset.clone());
         }
@@ -159,6 +170,6 @@ pub(crate) fn expand_home(path: &Path, variables: &BTreeMap<String, String>) -> 
     Ok(home.ok_or_else(unknown)?.join(rest))
 }
 
-fn variable<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+pub(crate) fn variable<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
     variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
 }
