@@ -1,0 +1,87 @@
+//! The first strategy: the old text is there as it is, and the new text goes in as it is.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+
+use super::change::{Change, Row};
+use super::refusal::{Reason, Refusal};
+use super::source::{Source, Splice};
+use super::{MAX_RESULT_BYTES, Occurrences};
+
+/// The text with CRLF read as LF, since that is how a model was shown it.
+struct View<'a> {
+    text: Cow<'a, str>,
+    /// The offsets, in the view, of the newlines that lost a carriage return.
+    shortened: Vec<usize>,
+}
+
+impl<'a> View<'a> {
+    fn raw(text: &'a str) -> Self {
+        Self { text: text.into(), shortened: Vec::new() }
+    }
+
+    fn unix(text: &'a str) -> Self {
+        let shortened: Vec<usize> = memmem::find_iter(text.as_bytes(), "\r\n").zip(0..).map(|(at, n)| at - n).collect();
+        Self { text: if shortened.is_empty() { text.into() } else { text.replace("\r\n", "\n").into() }, shortened }
+    }
+
+    fn original(&self, offset: usize) -> usize {
+        offset + self.shortened.partition_point(|at| *at < offset)
+    }
+}
+
+/// No splices means no match.
+pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences) -> Result<Vec<Splice>, Refusal> {
+    let unix_new = new.replace("\r\n", "\n");
+    let about_endings = old.contains('\r') || unix_new == old;
+    let view = if about_endings { View::raw(text) } else { View::unix(text) };
+    let finder = memmem::Finder::new(old);
+    let mut starts: Vec<usize> = finder.find_iter(view.text.as_bytes()).collect();
+    if let ([only], Occurrences::One) = (&starts[..], occurrences) {
+        let overlapping = finder.find(&view.text.as_bytes()[only + 1..]).map(|at| only + 1 + at);
+        starts.extend(overlapping);
+    }
+    let ranges = starts.iter().map(|at| view.original(*at)..view.original(at + old.len()));
+    if starts.len() > 1 && occurrences == Occurrences::One {
+        let source = Source::new(text);
+        let places = ranges.map(|range| source.line_at(range.start)..source.line_at(range.end - 1) + 1);
+        return Err(Refusal::ambiguous(&source, places));
+    }
+    if starts.len().saturating_mul(new.len()) > MAX_RESULT_BYTES {
+        return Err(Reason::TooLarge.into());
+    }
+    if view.shortened.is_empty() || starts.is_empty() {
+        let keep_endings = about_endings || !text.contains('\n');
+        let new = if keep_endings { new } else { &unix_new };
+        return Ok(ranges.map(|range| Splice { range, text: new.to_owned() }).collect());
+    }
+    let (source, change) = (Source::new(text), pieces(old, &unix_new));
+    let splice = |range: std::ops::Range<usize>| Splice {
+        text: with_endings(&source, source.line_at(range.start), &change),
+        range,
+    };
+    Ok(ranges.map(splice).collect())
+}
+
+fn pieces<'a>(old: &'a str, new: &'a str) -> Change<'a> {
+    let mut change = Change { old: old.split('\n').collect(), new: new.split('\n').collect(), ..Change::default() };
+    change.align(0..change.old.len(), 0..change.new.len());
+    change
+}
+
+/// Gives each new line the ending of the line it came from, or else of its neighbour.
+fn with_endings(source: &Source, first_line: usize, change: &Change) -> String {
+    let mut text = String::new();
+    let mut line = first_line;
+    for row in &change.rows {
+        line = row.old().map_or(line, |old| first_line + old);
+        if let Row::Pair(_, new) | Row::Insert(new) = *row {
+            text.push_str(change.new[new]);
+            if new + 1 < change.new.len() {
+                text.push_str(source.ending_near(line));
+            }
+        }
+    }
+    text
+}

@@ -1,0 +1,192 @@
+//! Splits a line into words and marks, and says which differences between two lines are only cosmetic.
+
+use std::ops::Range;
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use super::Strategy;
+
+/// Scripts from here up are written without spaces, so each character is a token.
+const FIRST_UNSPACED: char = '\u{2e80}';
+
+fn is_gap(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
+}
+
+fn is_word_part(character: char) -> bool {
+    character == '_' || (character.is_alphanumeric() && character < FIRST_UNSPACED)
+}
+
+fn is_dash(character: char) -> bool {
+    matches!(character, '-' | '\u{2010}'..='\u{2015}' | '\u{2212}')
+}
+
+pub(super) fn is_word(token: &str) -> bool {
+    token.starts_with(|character: char| character == '_' || character.is_alphanumeric())
+}
+
+pub(crate) fn is_blank(line: &str) -> bool {
+    line.chars().all(is_gap)
+}
+
+pub(super) fn trim(line: &str) -> &str {
+    line.trim_matches(is_gap)
+}
+
+/// The line without its indentation.
+pub(super) fn body(line: &str) -> &str {
+    line.trim_start_matches(is_gap)
+}
+
+pub(crate) fn indent(line: &str) -> &str {
+    &line[..line.len() - body(line).len()]
+}
+
+/// The ASCII character that a typographic one stands for.
+pub(super) fn plain(character: char) -> char {
+    match character {
+        '\u{2018}'..='\u{201b}' | '\u{2032}' => '\'',
+        '\u{201c}'..='\u{201f}' | '\u{2033}' | '«' | '»' => '"',
+        '\u{a0}' | '\u{2007}' | '\u{202f}' => ' ',
+        '\u{ff01}'..='\u{ff5e}' if !character.is_alphanumeric() => {
+            char::from_u32(u32::from(character) - 0xfee0).unwrap_or(character)
+        }
+        _ => character,
+    }
+}
+
+/// Appends what is left of a line without its spacing and typography. Lines that can match have equal keys.
+pub(super) fn push_key(line: &str, key: &mut Vec<u8>) {
+    if line.is_ascii() {
+        let mut previous = 0;
+        key.extend(line.bytes().filter(|&byte| {
+            let dropped = matches!(byte, b' ' | b'\t'..=b'\r') || (byte == b'-' && previous == b'-');
+            previous = byte;
+            !dropped
+        }));
+        return;
+    }
+    let mut after_dash = false;
+    for character in line.nfc() {
+        match character {
+            _ if is_dash(character) => key.extend((!after_dash).then_some(b'-')),
+            _ if is_gap(character) => {}
+            '…' => key.extend(b"..."),
+            _ => key.extend(plain(character).encode_utf8(&mut [0; 4]).bytes()),
+        }
+        after_dash = is_dash(character);
+    }
+}
+
+pub(crate) fn key(line: &str) -> Vec<u8> {
+    let mut key = Vec::new();
+    push_key(line, &mut key);
+    key
+}
+
+/// A line as tokens, with a gap, perhaps empty, before each and after the last.
+pub(super) struct Tokens<'a> {
+    line: &'a str,
+    spans: Vec<Range<usize>>,
+}
+
+impl<'a> Tokens<'a> {
+    pub(super) fn of(line: &'a str) -> Self {
+        let mut spans: Vec<Range<usize>> = Vec::new();
+        let mut first = ' ';
+        for (at, character) in line.char_indices().filter(|(_, character)| !is_gap(*character)) {
+            let continues = (is_word_part(first) && is_word_part(character))
+                || (is_dash(first) && is_dash(character))
+                || (first == '.' && character == '.')
+                || (!character.is_ascii() && is_combining_mark(character));
+            match spans.last_mut() {
+                Some(span) if continues && span.end == at => span.end += character.len_utf8(),
+                _ => {
+                    first = character;
+                    spans.push(at..at + character.len_utf8());
+                }
+            }
+        }
+        Self { line, spans }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub(super) fn get(&self, index: usize) -> &'a str {
+        &self.line[self.spans[index].clone()]
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &'a str> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub(super) fn gap_span(&self, index: usize) -> Range<usize> {
+        let start = index.checked_sub(1).map_or(0, |previous| self.spans[previous].end);
+        start..self.spans.get(index).map_or(self.line.len(), |span| span.start)
+    }
+
+    pub(super) fn gap(&self, index: usize) -> &'a str {
+        &self.line[self.gap_span(index)]
+    }
+
+    /// The gap that lies this many bytes into the line's key, unless that is inside a token.
+    pub(super) fn gap_at_key_offset(&self, offset: usize) -> Option<usize> {
+        let mut key = Vec::new();
+        let mut index = 0;
+        while key.len() < offset && index < self.len() {
+            push_key(self.get(index), &mut key);
+            index += 1;
+        }
+        (key.len() == offset).then_some(index)
+    }
+
+    /// Whether closing this gap would make one operator of two, as in `> >` or `= =`.
+    fn gap_parts_operators(&self, index: usize) -> bool {
+        let (left, right) = (self.get(index - 1), self.get(index));
+        let is_operator = |token: &str| token.len() == 1 && "+-*/<>=!&|:?%^".contains(token);
+        is_operator(left) && (left == right || right == "=" || (matches!(left, "-" | "=") && right == ">"))
+    }
+}
+
+/// How two lines compare, apart from their indentation.
+pub(super) struct Likeness<'a> {
+    /// The first strategy that accepts their spacing and typography.
+    pub(super) strategy: Strategy,
+    /// The tokens that really differ, as typed and as found.
+    pub(super) differences: Vec<(&'a str, &'a str)>,
+}
+
+/// Compares token by token. Lines that split differently have no likeness.
+pub(super) fn compare<'a>(typed: &'a str, found: &'a str) -> Option<Likeness<'a>> {
+    let mut likeness = Likeness { strategy: Strategy::Exact, differences: Vec::new() };
+    if body(typed) == body(found) {
+        return Some(likeness);
+    }
+    let (typed, found) = (Tokens::of(typed), Tokens::of(found));
+    if typed.len() != found.len() {
+        return None;
+    }
+    for index in 1..=typed.len() {
+        let (left, right) = (typed.get(index - 1), found.get(index - 1));
+        if left != right {
+            if (left.is_ascii() && right.is_ascii()) || key(left) != key(right) {
+                likeness.differences.push((left, right));
+            } else {
+                likeness.strategy = Strategy::UnicodeNormalized;
+            }
+        }
+        let (left, right) = (typed.gap(index), found.gap(index));
+        let needed = match () {
+            () if left == right => Strategy::Exact,
+            () if index == typed.len() => Strategy::LineTrimmed,
+            () if left.is_empty() != right.is_empty() && typed.gap_parts_operators(index) => return None,
+            () if left.is_ascii() && right.is_ascii() => Strategy::WhitespaceNormalized,
+            () => Strategy::UnicodeNormalized,
+        };
+        likeness.strategy = likeness.strategy.max(needed);
+    }
+    Some(likeness)
+}
