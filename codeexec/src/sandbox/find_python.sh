@@ -17,9 +17,9 @@ root=${python%/shims/python3}
 if [[ $root != "$python" && -d $root/versions ]]; then
   version=$PYENV_VERSION place=$PWD
   until [[ -z $place || -f $place/.python-version ]]; do place=${place%/*}; done
-  for file in "$place/.python-version" "$root/version"; do
-    [[ -z $version && -f $file ]] && IFS=$' \t\r' read -r version _ <"$file" && break
-  done
+  file=$place/.python-version
+  [ -f "$file" ] || file=$root/version
+  [[ -z $version && -f $file ]] && IFS=$' \t\r' read -r version _ <"$file"
   if [[ -n $version && $version != */* && -x $root/versions/$version/bin/python3 ]]; then
     python=$root/versions/$version/bin/python3
     PATH=${python%/*}:$PATH
