@@ -1,10 +1,12 @@
 //! The `execute_code` tool: starts a script, serves its calls and clears up after it.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::StreamExt;
+use futures_util::future::Fuse;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toolyard_environments::{Ending, Output, Pool, Running, Script, Shell};
@@ -20,6 +22,8 @@ use crate::stubs::Stubs;
 
 const MAX_CODE_BYTES: usize = 4 << 20;
 const MAX_CALLS_AT_ONCE: usize = 16;
+/// A channel also fails when the environment shuts down, and the script's own ending then says more.
+const FAULT_PATIENCE: Duration = Duration::from_secs(3);
 /// Room for both streams even if JSON has to escape every other byte.
 const RESULT_CHARS: usize = 130_000;
 
@@ -116,7 +120,8 @@ async fn follow(
     streams: &mut Streams,
 ) -> Result<Ending, ToolError> {
     let mut serving = FuturesUnordered::new();
-    let mut fault = None;
+    let (mut fault, mut stopped) = (None, false);
+    let mut patience = pin!(Fuse::terminated());
     let ending = loop {
         let step = tokio::select! {
             output = running.next() => {
@@ -132,11 +137,16 @@ async fn follow(
                 request.map(|request| serving.push(calls.serve(request)))
             }
             Some(delivered) = serving.next() => delivered,
+            // Without its channel the script would wait for an answer until its time ran out.
+            () = &mut patience => {
+                running.stop();
+                stopped = true;
+                Ok(())
+            }
         };
-        // Without its channel the script would wait for an answer until its time ran out.
-        if let Err(cause) = step {
-            fault.get_or_insert(cause);
-            running.stop();
+        if let (Err(cause), None) = (step, &fault) {
+            fault = Some(cause);
+            patience.set(tokio::time::sleep(FAULT_PATIENCE).fuse());
         }
     };
     calls.cancel();
@@ -148,7 +158,7 @@ async fn follow(
     };
     tokio::join!(leftovers, serving.count());
     match (ending, fault) {
-        (Ok(Ending::Cancelled), Some(fault)) => Err(fault),
+        (Ok(Ending::Cancelled), Some(fault)) if stopped => Err(fault),
         (ending, _) => ending,
     }
 }

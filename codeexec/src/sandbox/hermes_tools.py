@@ -45,7 +45,10 @@ def _call(tool: str, arguments: "dict[str, Any]") -> "Any":
     if len(request) > _MAX_REQUEST_BYTES:
         return {"error": "The arguments are over 32 MiB. Use Python's own file functions for this much data."}
     exchange = _over_files if os.path.isdir(_FOLDER + "/calls") else _over_socket
-    return json.loads(exchange(request))
+    response = exchange(request)
+    if not response:
+        raise ConnectionError("the link to the tools was lost; the call to " + tool + " may have run")
+    return json.loads(response)
 
 
 def _plain(value: "Any") -> object:

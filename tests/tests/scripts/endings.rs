@@ -114,3 +114,14 @@ async fn a_failure_shows_the_end_of_its_traceback(channel: Channel) {
     assert_holds(&bench.run("print('\0')").await["error"], "NUL");
     bench.finish().await;
 }
+
+#[tokio::test]
+async fn a_script_whose_channel_fails_is_ended() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let bench = Bench::new(Channel::Files).await;
+    let code = "import os, sys, time\nprint('so far')\nos.mkdir(sys.path[0] + '/calls/0.request')\ntime.sleep(120)";
+    let result = bench.run(code).await;
+    assert_holds(&result["error"], "link to its tools failed");
+    assert_holds(&result["output"], "so far");
+    bench.finish().await;
+}
