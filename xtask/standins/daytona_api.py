@@ -36,6 +36,7 @@ class StandIn(Service):
         routes: list[tuple[str, str, Handler]] = [
             ("POST", "/images", self.create_image),
             ("GET", "/images/{id}", self.get_image),
+            ("DELETE", "/images/{id}", self.delete_image),
             ("POST", "/sandboxes", self.create),
             ("GET", "/sandboxes", self.list_all),
             ("GET", "/sandboxes/search", self.search),
@@ -98,6 +99,10 @@ class StandIn(Service):
 
     async def get_image(self, request: web.Request) -> web.Response:
         return web.json_response(self._image(request.match_info["id"]))
+
+    async def delete_image(self, request: web.Request) -> web.Response:
+        del self.images[self._image(request.match_info["id"])["id"]]
+        return web.Response(status=204)
 
     async def create(self, request: web.Request) -> web.Response:
         body, key = await request.json(), request.headers.get("Idempotency-Key")

@@ -9,7 +9,7 @@ import uuid
 
 from aiohttp import web
 
-from .machine import STDOUT, Process
+from .machine import STDOUT, Process, on_terminal
 from .service import Json, Refusal, Sandbox, Service, bearer
 
 RECORD = {"createdAt": "2026-01-01T00:00:00Z", "cwd": "/root", "keepLogs": "on_exit_ttl", "kind": "exec"}
@@ -78,6 +78,8 @@ class Toolbox:
     async def spawn(self, request: web.Request) -> web.Response:
         sandbox, body, name = self._sandbox(request), await request.json(), uuid.uuid4().hex
         argv = body.get("argv") or ["bash", "-c", body["shellCommand"]]
+        if body.get("kind") == "pty":
+            argv = on_terminal(argv, body["terminal"]["cols"], body["terminal"]["rows"])
         variables = sandbox.request.get("env", {}) | body.get("env", {})
         process = await sandbox.machine.run(name, argv, body.get("cwd", "/root"), variables)
         if body.get("stdin") != "open":

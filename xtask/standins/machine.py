@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -144,6 +145,11 @@ class Machine:
     async def erase(self) -> None:
         await self.stop()
         await asyncio.to_thread(shutil.rmtree, self.disk, ignore_errors=True)
+
+
+def on_terminal(argv: Sequence[str], columns: int, rows: int) -> list[str]:
+    command = f"stty cols {columns} rows {rows}; exec {shlex.join(argv)}"
+    return ["script", "--quiet", "--return", "--flush", "--command", command, "/dev/null"]
 
 
 async def copy_disk(source: Path, target: Path) -> None:

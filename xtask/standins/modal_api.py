@@ -16,7 +16,7 @@ from grpclib.server import Server, Stream
 from modal_proto import api_pb2 as api
 from modal_proto import task_command_router_pb2 as router
 
-from .machine import STDERR, STDOUT, Process, copy_disk
+from .machine import STDERR, STDOUT, Process, copy_disk, on_terminal
 from .service import Refusal, Sandbox, Service, loopback
 
 CREDENTIALS = {"x-modal-token-id": "ak-stand-in", "x-modal-token-secret": "as-stand-in-secret"}
@@ -211,7 +211,8 @@ class StandIn(Service):
         if sum(len(argument.encode()) for argument in request.command_args) > ARGUMENT_LIMIT:
             raise Refusal(400, "TOO_LONG", "the arguments are too long")
         if request.exec_id not in machine.processes:
-            await machine.run(request.exec_id, request.command_args, request.workdir or "/", {})
+            argv = on_terminal(request.command_args, 80, 24) if request.HasField("pty_info") else request.command_args
+            await machine.run(request.exec_id, argv, request.workdir or "/", {})
         return router.TaskExecStartResponse()
 
     async def TaskExecStdinWrite(self, request: Any) -> Any:

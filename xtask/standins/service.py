@@ -1,14 +1,15 @@
 """What the stand-ins share: a clock, tokens, a log of calls, and the routes that inject faults.
 
-| route                    | does |
-|--------------------------|------|
-| `POST /_control/fault`   | Fails the next `times` calls named `call` with `status` and `code`. With `lost`, the call takes effect and its reply is dropped |
-| `POST /_control/expire`  | Expires every short-lived token, or with `images` every snapshot |
-| `POST /_control/advance` | Moves the clock by `seconds`, and applies the idle and lifetime limits |
-| `GET /_control/state`    | The calls so far, and each sandbox |
+Each takes JSON at `/_control/NAME`, and answers with the calls so far, the unmet faults and the sandboxes.
+
+- `fault` takes the fields of `Fault`.
+- `expire` expires every short-lived token, or with `saved` every snapshot and stopped sandbox.
+- `advance` moves the clock by `seconds`, and applies the idle and lifetime limits.
+- `state` changes nothing.
 """
 
 import asyncio
+import base64
 import socket
 import time
 import uuid
@@ -29,11 +30,14 @@ BODY_LIMIT = 32 << 20
 
 @dataclass
 class Fault:
+    """Refuses the next `times` calls of that name. If `lost`, they take effect and only the reply is dropped."""
+
     call: str
     status: int = 503
     code: str = "INJECTED"
     times: int = 1
     lost: bool = False
+    containing: str = ""
 
 
 class Refusal(Exception):
@@ -101,11 +105,11 @@ class Service(ABC):
         self.tokens[token] = subject
         return token
 
-    def admit(self, call: str) -> bool:
+    def admit(self, call: str, stdin: bytes = b"") -> bool:
         """Logs a call and raises the fault set for it. Returns whether its reply is to be lost."""
         self.calls.append(call)
         for fault in self._faults:
-            if fault.call == call and fault.times > 0:
+            if fault.call == call and fault.times > 0 and fault.containing.encode() in stdin:
                 fault.times -= 1
                 if not fault.lost:
                     raise Refusal(fault.status, fault.code)
@@ -117,7 +121,7 @@ class Service(ABC):
 
         async def serve(request: web.Request) -> web.StreamResponse:
             try:
-                request["lost"] = self.admit(handler.__name__)
+                request["lost"] = self.admit(handler.__name__, await stdin_of(request))
                 response = await handler(request)
             except Refusal as refusal:
                 body = {"code": refusal.code, "message": str(refusal), "source": "DAYTONA_API"}
@@ -160,8 +164,11 @@ class Service(ABC):
         match request.match_info["action"]:
             case "fault":
                 self._faults.append(Fault(**body))
+            case "expire" if body.get("saved"):
+                self.images.clear()
+                self.sandboxes = {name: kept for name, kept in self.sandboxes.items() if kept.status != "stopped"}
             case "expire":
-                (self.images if body.get("images") else self.tokens).clear()
+                self.tokens.clear()
             case "advance":
                 self._skew += body["seconds"]
                 await self._sweep()
@@ -169,8 +176,17 @@ class Service(ABC):
                 pass
             case _:
                 raise web.HTTPNotFound
-        sandboxes = [{"id": s.id, "status": s.status, "request": s.request} for s in self.sandboxes.values()]
-        return web.json_response({"calls": self.calls, "sandboxes": sandboxes, "images": list(self.images)})
+        sandboxes = [
+            {"id": sandbox.id, "status": sandbox.status, "request": sandbox.request, "disk": str(sandbox.machine.disk)}
+            for sandbox in self.sandboxes.values()
+        ]
+        faults = [fault.call for fault in self._faults if fault.times > 0]
+        return web.json_response({"calls": self.calls, "faults": faults, "sandboxes": sandboxes, "images": list(self.images)})
+
+
+async def stdin_of(request: web.Request) -> bytes:
+    body = await request.json() if request.path.endswith("/stdin") else {}
+    return base64.b64decode(body["data"]) if body.get("encoding") == "base64" else b""
 
 
 def bearer(request: web.Request) -> str:

@@ -99,6 +99,6 @@ class Lifecycle(unittest.TestCase):
         self.assertEqual(restored.exec("cat", "/root/kept", text=False).stdout.read(), BINARY)
         self.control("advance", seconds=61)
         self.assertIsNotNone(restored.poll())
-        self.control("expire", images=True)
+        self.control("expire", saved=True)
         with self.assertRaises(modal.exception.NotFoundError):
             modal.Sandbox.create(app=app, image=modal.Image.from_id(snapshot))

@@ -1,0 +1,196 @@
+//! Sandboxes behind the managed gateway, which keeps each task's snapshot itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::gateway::{Exec, Gateway, is_gone};
+use super::relay::Relay;
+use crate::cloud::http::Failure;
+use crate::cloud::{Far, Record, Refusal, Sandbox, Service, Sighting, idle_limit};
+use crate::{ChannelKind, Error, Progress, Setup};
+
+/// The gateway ends every sandbox after this long.
+pub(super) const LIFETIME: Duration = Duration::from_secs(3_600);
+const SHORTEST_IDLE_LIMIT: Duration = Duration::from_secs(300);
+
+pub(super) struct Managed {
+    setup: Arc<Setup>,
+    gateway: Arc<Gateway>,
+}
+
+fn unavailable(action: &str, failure: &Failure) -> Error {
+    let advice = match failure.status {
+        Some(401 | 403) => "Sign in again, or check TOOL_GATEWAY_USER_TOKEN.",
+        _ if failure.is_transient() => "Try again.",
+        _ => "Check the terminal settings.",
+    };
+    Error::Unavailable(format!("The Modal gateway could not {action}: {failure}. {advice}"))
+}
+
+fn refusal(action: &str, failure: &Failure) -> Refusal {
+    if is_gone(failure) { Refusal::Ended } else { unavailable(action, failure).into() }
+}
+
+impl Managed {
+    pub(super) fn new(setup: &Arc<Setup>, gateway: Gateway) -> Self {
+        Self { setup: Arc::clone(setup), gateway: Arc::new(gateway) }
+    }
+
+    fn idle_limit(&self) -> Duration {
+        idle_limit(&self.setup).max(SHORTEST_IDLE_LIMIT)
+    }
+
+    fn running(&self, id: &str) -> Running {
+        Running { gateway: Arc::clone(&self.gateway), id: id.into(), idle_limit: self.idle_limit() }
+    }
+
+    async fn create(&self, record: &Record) -> Result<String, Error> {
+        let settings = &self.setup.settings;
+        let mut body = json!({
+            "image": record.image,
+            "cwd": "/root",
+            "cpu": settings.container_cpu,
+            "memoryMiB": settings.container_memory,
+            "timeoutMs": LIFETIME.as_millis(),
+            "idleTimeoutMs": self.idle_limit().as_millis(),
+            "persistentFilesystem": record.persistent,
+            "logicalKey": logical_key(record),
+        });
+        if settings.container_disk > 0 {
+            body["diskMiB"] = json!(settings.container_disk);
+        }
+        self.gateway.create(&body).await.map_err(|failure| unavailable("create a sandbox", &failure))
+    }
+}
+
+/// The name under which the gateway keeps the files. With the record's key in it, two images of one task never
+/// overwrite each other's snapshot, and a pruned task starts empty.
+fn logical_key(record: &Record) -> String {
+    format!("{}-{}", record.task, record.key)
+}
+
+#[async_trait]
+impl Service for Managed {
+    fn name(&self) -> &'static str {
+        "modal-managed"
+    }
+
+    fn place(&self) -> String {
+        self.gateway.origin.to_string()
+    }
+
+    fn default_image(&self) -> &str {
+        &self.setup.settings.modal_image
+    }
+
+    fn has_pty(&self) -> bool {
+        false
+    }
+
+    fn secrets(&self) -> Vec<(String, String)> {
+        vec![self.gateway.secret()]
+    }
+
+    async fn probe(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn start(&self, record: &mut Record, progress: &Progress) -> Result<Arc<dyn Sandbox>, Error> {
+        if let Some(running) = record.sandbox.as_deref().map(|id| self.running(id)) {
+            return match running.renew().await {
+                Ok(()) => Ok(Arc::new(running)),
+                Err(Refusal::Ended) => Err(record.report_unsaved()),
+                Err(Refusal::Failed(error)) => Err(error),
+            };
+        }
+        progress(&format!("Starting a managed Modal sandbox from {}", record.image));
+        let running = self.running(&self.create(record).await?);
+        if !record.snapshots.is_empty() && !running.test(&format!("test -e {RESTORED_MARK}")).await? {
+            running.terminate(Files::Discard).await?;
+            return Err(record.missing("the gateway's snapshot"));
+        }
+        record.set_sandbox(Some(&running.id))?;
+        Ok(Arc::new(running))
+    }
+
+    /// The gateway has no way to list or describe, and running a command to find out would keep a sandbox alive.
+    async fn survey(&self, records: &[Record]) -> Result<Vec<Sighting>, Error> {
+        let sighting = |record: &Record| {
+            Some(Sighting { id: record.sandbox.clone()?, key: record.key.clone(), state: "started".into() })
+        };
+        Ok(records.iter().filter_map(sighting).collect())
+    }
+
+    async fn remove(&self, record: &Record, _: &[String]) -> Result<(), Error> {
+        let Some(id) = &record.sandbox else { return Ok(()) };
+        self.running(id).terminate(Files::Discard).await
+    }
+}
+
+/// The gateway does not say whether it restored a snapshot, so each is given a file that tells.
+const RESTORED_MARK: &str = "/.toolyard-snapshot";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Files {
+    Save,
+    Discard,
+}
+
+struct Running {
+    gateway: Arc<Gateway>,
+    id: String,
+    idle_limit: Duration,
+}
+
+impl Running {
+    async fn run(&self, command: &str) -> Result<Option<i32>, Failure> {
+        let (id, timeout) = (uuid::Uuid::new_v4().to_string(), Duration::from_secs(120));
+        let exec = Exec { id, sandbox: &self.id, command: command.into(), stdin: None, timeout };
+        Ok(self.gateway.run(&exec, &Notify::new()).await?.returncode)
+    }
+
+    async fn test(&self, command: &str) -> Result<bool, Error> {
+        match self.run(command).await {
+            Ok(Some(code @ (0 | 1))) => Ok(code == 0),
+            Ok(_) => Err(unavailable("run a command", &Failure::silence("it did not finish"))),
+            Err(failure) => Err(unavailable("run a command", &failure)),
+        }
+    }
+
+    async fn terminate(&self, files: Files) -> Result<(), Error> {
+        match self.gateway.terminate(&self.id, &json!({"snapshotBeforeTerminate": files == Files::Save})).await {
+            Err(failure) if files == Files::Save => Err(unavailable("save the sandbox's files", &failure)),
+            Err(failure) if !is_gone(&failure) => Err(unavailable("end the sandbox", &failure)),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Sandbox for Running {
+    async fn open(&self, command: &[&str], kind: ChannelKind) -> Result<Arc<dyn Far>, Refusal> {
+        if kind == ChannelKind::Pty {
+            return Err(Error::Unsupported("a PTY").into());
+        }
+        let relay = Relay::start(&self.gateway, &self.id, command, self.idle_limit).await;
+        Ok(Arc::new(relay.map_err(|failure| refusal("start a shell", &failure))?))
+    }
+
+    async fn renew(&self) -> Result<(), Refusal> {
+        self.run("true").await.map(drop).map_err(|failure| refusal("reach the sandbox", &failure))
+    }
+
+    async fn release(&self, record: &mut Record) -> Result<(), Error> {
+        if !record.persistent {
+            return self.terminate(Files::Discard).await;
+        }
+        let marked = self.test(&format!("touch {RESTORED_MARK}")).await?;
+        self.terminate(Files::Save).await?;
+        record.snapshots = if marked { vec![logical_key(record)] } else { Vec::new() };
+        record.set_sandbox(None)
+    }
+}

@@ -1,0 +1,120 @@
+//! Daytona's retries, tokens, paging and lease.
+
+use serde_json::json;
+use toolyard::environments::{Error, SandboxSpec};
+
+use crate::stand_in::{StandIn, assert_refused, assert_sdk_lifecycle, eventually, run, run_after_a_loss};
+
+#[test]
+fn the_official_sdk_accepts_the_stand_in() {
+    assert_sdk_lifecycle("test_daytona");
+}
+
+#[tokio::test]
+async fn only_a_refusal_for_capacity_is_retried_and_a_lost_create_makes_no_second_sandbox() {
+    let Some(service) = StandIn::start("daytona") else { return };
+    service.fail("create", 500);
+    assert_refused(service.once("true").await, "HTTP 500");
+    service.control("fault", json!({"call": "create", "status": 429, "code": "LIMIT_EXCEEDED"}));
+    assert_refused(service.once("true").await, "env prune");
+    service.lose_reply("create");
+    assert_refused(service.once("true").await, "no answer");
+    assert_eq!(service.calls("create"), 3);
+
+    service.fail("create", 429);
+    assert_eq!(service.once("echo made | tee note").await.unwrap(), "made");
+    service.fail("get", 502);
+    service.fail("start", 503);
+    assert_eq!(service.once("cat note").await.unwrap(), "made");
+    assert_eq!((service.sandboxes().len(), service.calls("create_image")), (1, 1));
+    service.assert_faults_spent();
+}
+
+#[tokio::test]
+async fn an_expired_token_is_renewed_and_a_cut_log_resumes() {
+    let Some(service) = StandIn::start("daytona") else { return };
+    service.control("fault", json!({"call": "logs", "lost": true, "times": 12}));
+    let pool = service.pool();
+    let output = run(&pool, "for n in 1 2 3 4 5 6 7 8; do printf $n; sleep 0.02; done").await;
+    assert_eq!((output.unwrap().as_str(), service.calls("access_token")), ("12345678", 0));
+    service.control("expire", json!({}));
+    assert_eq!(run(&pool, "echo again").await.unwrap(), "again");
+    assert_eq!(service.calls("access_token"), 1);
+    pool.shutdown().await;
+    service.assert_faults_spent();
+}
+
+#[tokio::test]
+async fn a_command_whose_delivery_is_in_doubt_is_not_sent_again() {
+    let Some(service) = StandIn::start("daytona") else { return };
+    let pool = service.pool();
+    run(&pool, "touch runs").await.unwrap();
+    service.control("fault", json!({"call": "stdin", "lost": true, "containing": "in-doubt"}));
+    let outcome = run(&pool, "echo in-doubt >> runs; sleep 600").await;
+    assert!(matches!(outcome, Err(Error::Lost(_))), "{outcome:?}");
+    assert!(["0", "1"].contains(&run(&pool, "wc -l < runs").await.unwrap().as_str()));
+    pool.shutdown().await;
+}
+
+#[tokio::test]
+async fn the_lease_stops_an_abandoned_sandbox_although_its_command_runs() {
+    let Some(service) = StandIn::start("daytona") else { return };
+    service.crash_after("echo kept > note").await;
+    service.advance(service.settings.cloud_idle_seconds + 1);
+    assert_eq!(service.running(), 0);
+
+    let pool = service.pool();
+    assert_eq!(run(&pool, "cat note").await.unwrap(), "kept");
+    let renewals = service.calls("set_policy");
+    service.advance(500);
+    tokio::time::pause();
+    tokio::time::advance(std::time::Duration::from_secs(121)).await;
+    tokio::time::resume();
+    eventually("the lease is renewed", || service.calls("set_policy") > renewals).await;
+    run(&pool, "true").await.unwrap();
+    service.advance(500);
+    assert_eq!(service.running(), 1);
+
+    service.advance(601);
+    let outcome = run_after_a_loss(&pool, "cat note").await;
+    assert_eq!(outcome.unwrap(), "kept");
+    pool.shutdown().await;
+}
+
+#[tokio::test]
+async fn listing_pages_and_prune_takes_strays_but_not_another_homes_sandboxes() {
+    let Some(mut service) = StandIn::start("daytona") else { return };
+    let pool = service.pool();
+    for task in ["a", "b/../c", "d"] {
+        pool.open_workspace(SandboxSpec::new(task)).await;
+        pool.shell(task, "main").await.unwrap();
+    }
+    pool.shutdown().await;
+    let _first_home = std::mem::replace(&mut service.home, tempfile::tempdir().unwrap());
+    service.lose_reply("create");
+    assert_refused(service.once("true").await, "no answer");
+
+    let provider = service.pool().provider().clone();
+    service.fail("search", 503);
+    let listed = provider.list().await.unwrap();
+    let states: Vec<_> = listed.iter().map(|info| info.state.as_str()).collect();
+    assert_eq!(states, [&["running"][..], &["stopped, made elsewhere"; 3]].concat());
+    service.fail("search", 501);
+    assert_eq!(provider.prune().await.unwrap(), listed[..1]);
+    assert_eq!(provider.list().await.unwrap(), listed[1..]);
+    service.assert_faults_spent();
+}
+
+#[tokio::test]
+async fn bad_settings_are_named() {
+    let Some(mut service) = StandIn::start("daytona") else { return };
+    service.settings.daytona_image = "missing:latest".into();
+    for attempt in 1..=2 {
+        assert_refused(service.once("true").await, "manifest unknown");
+        assert_eq!(service.calls("create_image"), attempt);
+    }
+    service.variables.insert("DAYTONA_API_KEY".into(), "wrong".into());
+    assert_refused(service.once("true").await, "Check DAYTONA_API_KEY");
+    service.variables.remove("DAYTONA_API_KEY");
+    assert_refused(service.once("true").await, "needs DAYTONA_API_KEY");
+}

@@ -1,0 +1,100 @@
+//! What holds on all three.
+
+use serde_json::json;
+use toolyard::environments::{Error, Script};
+
+use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
+
+macro_rules! on_every_service {
+    ($($test:ident),*) => {$(
+        mod $test {
+            on_every_service!(@one $test, daytona, "daytona");
+            on_every_service!(@one $test, modal, "modal");
+            on_every_service!(@one $test, gateway, "modal-managed");
+        }
+    )*};
+    (@one $test:ident, $name:ident, $service:literal) => {
+        #[tokio::test]
+        async fn $name() {
+            let Some(service) = super::StandIn::start($service) else { return };
+            super::$test(service).await;
+        }
+    };
+}
+
+on_every_service!(
+    files_survive_cleanup_and_resume,
+    bytes_and_state_pass_through,
+    a_held_sandbox_is_shared_and_spared_by_prune,
+    a_crash_leaves_the_files_to_the_next_process,
+    files_that_are_gone_are_reported_until_the_record_is_deleted,
+    a_sandbox_that_ends_under_a_session_is_reported
+);
+
+async fn files_survive_cleanup_and_resume(service: StandIn) {
+    assert_eq!(service.once("echo one > kept; cat kept").await.unwrap(), "one");
+    assert_eq!(service.running(), 0);
+    assert_eq!(service.once("echo two >> kept; cat kept").await.unwrap(), "one\ntwo");
+    let provider = service.pool().provider().clone();
+    let listed = provider.list().await.unwrap();
+    assert_eq!(listed.iter().map(|info| (&*info.task, info.in_use)).collect::<Vec<_>>(), [("default", false)]);
+    assert_eq!((provider.prune().await.unwrap(), provider.list().await.unwrap()), (listed, Vec::new()));
+    assert_eq!(service.once("ls").await.unwrap(), "");
+}
+
+async fn bytes_and_state_pass_through(mut service: StandIn) {
+    service.settings.container_persistent = false;
+    let pool = service.pool();
+    let shell = pool.shell("default", "main").await.unwrap();
+    let bytes: Vec<u8> = (0..3_000_000u32).map(|number| (number % 251 + number % 6) as u8).collect();
+    let echoed = shell.raw(Script::new(r"cat; printf '\377\0' >&2; exit 9").stdin(bytes.clone())).await.unwrap();
+    assert!(echoed.stdout == bytes);
+    assert_eq!((&echoed.stderr[..], echoed.ending.code()), (&b"\xff\0"[..], 9));
+    run(&pool, "cd /tmp; export SHADE=teal").await.unwrap();
+    assert_eq!(run(&pool, "echo $SHADE $PWD; trap -p INT").await.unwrap(), "teal /tmp");
+    if shell.capabilities().pty {
+        assert_eq!(shell.execute(Script::new("stty size").pty()).await.unwrap().output.trim(), "40 120");
+    }
+    pool.shutdown().await;
+    assert_eq!((service.running(), pool.provider().list().await.unwrap()), (0, Vec::new()));
+}
+
+async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandIn) {
+    let holder = service.pool();
+    run(&holder, "echo shared > note").await.unwrap();
+    assert_eq!(service.once("cat note").await.unwrap(), "shared");
+    let provider = service.pool().provider().clone();
+    assert_eq!(provider.prune().await.unwrap(), []);
+    assert_eq!(provider.list().await.unwrap().iter().map(|info| info.in_use).collect::<Vec<_>>(), [true]);
+    assert_eq!(run(&holder, "cat note").await.unwrap(), "shared");
+    holder.shutdown().await;
+    assert_eq!((service.sandboxes().len(), service.running()), (1, 0));
+}
+
+async fn a_crash_leaves_the_files_to_the_next_process(service: StandIn) {
+    service.crash_after("echo unsaved > note").await;
+    assert_eq!(service.once("cat note").await.unwrap(), "unsaved");
+    assert_eq!((service.sandboxes().len(), service.running()), (1, 0));
+}
+
+async fn files_that_are_gone_are_reported_until_the_record_is_deleted(service: StandIn) {
+    service.once("touch kept").await.unwrap();
+    service.control("expire", json!({"saved": true}));
+    assert_refused(service.once("ls").await, "cannot be restored");
+    let Err(Error::Unavailable(message)) = service.once("ls").await else { panic!("an empty disk was handed out") };
+    assert_eq!(service.running(), 0);
+    std::fs::remove_file(message.split_once("or delete ").unwrap().1.split_once(" to start").unwrap().0).unwrap();
+    assert_eq!(service.once("ls").await.unwrap(), "");
+}
+
+async fn a_sandbox_that_ends_under_a_session_is_reported(mut service: StandIn) {
+    service.settings.container_persistent = false;
+    let pool = service.pool();
+    run(&pool, "touch kept").await.unwrap();
+    service.advance(86_401);
+    let outcome = run_after_a_loss(&pool, "ls").await;
+    assert_refused(outcome, "are lost");
+    assert_eq!(run(&pool, "ls").await.unwrap(), "");
+    pool.shutdown().await;
+    assert_eq!((service.sandboxes().len(), service.running()), (2, 0));
+}

@@ -1,0 +1,98 @@
+//! Modal's snapshots and the sidecar.
+
+use serde_json::json;
+
+use crate::stand_in::{StandIn, assert_refused, assert_sdk_lifecycle, eventually, run, run_after_a_loss};
+
+#[test]
+fn the_official_sdk_accepts_the_stand_in() {
+    assert_sdk_lifecycle("test_modal");
+}
+
+#[tokio::test]
+async fn transient_faults_repeat_nothing() {
+    let Some(service) = StandIn::start("modal") else { return };
+    service.lose_reply("SandboxCreateV2");
+    service.fail("TaskExecStart", 503);
+    service.lose_reply("TaskExecStdioRead");
+    let pool = service.pool();
+    run(&pool, "true").await.unwrap();
+    service.control("expire", json!({}));
+    service.control("fault", json!({"call": "TaskExecStdinWrite", "lost": true, "times": 2}));
+    assert_eq!(run(&pool, "echo once >> runs; cat runs").await.unwrap(), "once");
+    service.lose_reply("TaskSnapshotFilesystem");
+    pool.shutdown().await;
+    let sandboxes = service.sandboxes();
+    assert_eq!(
+        (sandboxes.len(), &sandboxes[0]["request"]["idle_timeout_secs"], service.running()),
+        (1, &json!(600), 0)
+    );
+    service.assert_faults_spent();
+
+    pool.provider().prune().await.unwrap();
+    assert_eq!(service.control("state", json!({}))["images"], json!([]));
+}
+
+#[tokio::test]
+async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported() {
+    let Some(service) = StandIn::start("modal") else { return };
+    service.fail("TaskSnapshotFilesystem", 400);
+    service.once("echo first > note").await.unwrap();
+    assert_eq!(service.running(), 1);
+    assert_eq!(service.once("cat note").await.unwrap(), "first");
+
+    service.fail("TaskSnapshotFilesystem", 400);
+    service.once("echo second > note").await.unwrap();
+    service.advance(86_401);
+    assert_refused(service.once("cat note").await, "starts from the last snapshot");
+    assert_eq!(service.once("cat note").await.unwrap(), "first");
+}
+
+#[tokio::test]
+async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept() {
+    let Some(mut service) = StandIn::start("modal") else { return };
+    let (wrapper, pid_file) = (service.home.path().join("packages"), service.home.path().join("pid"));
+    // The same packages, but for a `modal` that first notes which process imports it.
+    std::fs::create_dir(&wrapper).unwrap();
+    let packages = service.variables.insert("TOOLYARD_MODAL_PACKAGES".into(), wrapper.display().to_string()).unwrap();
+    for entry in std::fs::read_dir(&packages).unwrap().flatten().filter(|entry| entry.file_name() != "modal") {
+        std::os::unix::fs::symlink(entry.path(), wrapper.join(entry.file_name())).unwrap();
+    }
+    let noting = format!(
+        "import os, pathlib, sys\npathlib.Path({pid_file:?}).write_text(str(os.getpid()))\n\
+         sys.path[-1] = {packages:?}\ndel sys.modules['modal']\nimport modal\n"
+    );
+    std::fs::write(wrapper.join("modal.py"), noting).unwrap();
+    let signal = |name: &str| {
+        let command = format!("kill -s {name} {}", std::fs::read_to_string(&pid_file).unwrap());
+        std::process::Command::new("bash").args(["-c", &command]).output().unwrap().status.success()
+    };
+
+    let pool = service.pool();
+    run(&pool, "echo kept > note").await.unwrap();
+    assert!(signal("KILL"));
+    let outcome = run_after_a_loss(&pool, "cat note").await;
+    assert_eq!((outcome.unwrap().as_str(), service.sandboxes().len()), ("kept", 1));
+    pool.shutdown().await;
+    eventually("the sidecar ends with the pool", || !signal("0")).await;
+}
+
+#[tokio::test]
+async fn bad_settings_are_named() {
+    let Some(mut service) = StandIn::start("modal") else { return };
+    service.settings.modal_image = "missing:latest".into();
+    assert_refused(service.once("true").await, "manifest unknown");
+    service.variables.insert("MODAL_TOKEN_SECRET".into(), "wrong".into());
+    assert_refused(service.once("true").await, "Check MODAL_TOKEN_ID");
+}
+
+#[tokio::test]
+#[ignore = "downloads the SDK from the package index"]
+async fn the_sdk_is_installed_on_first_use() {
+    let Some(mut service) = StandIn::start("modal") else { return };
+    service.variables.remove("TOOLYARD_MODAL_PACKAGES");
+    let for_pip = |name: &str| ["PATH", "HOME"].contains(&name) || name.starts_with("PIP_") || name.starts_with("SSL_");
+    service.variables.extend(toolyard_tests::process_variables().into_iter().filter(|(name, _)| for_pip(name)));
+    assert_eq!(service.once("echo ${PYTHONPATH-unset}").await.unwrap(), "unset");
+    assert_eq!(std::fs::read_dir(service.home.path().join("packages")).unwrap().count(), 1);
+}

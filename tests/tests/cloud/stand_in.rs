@@ -1,0 +1,156 @@
+//! A stand-in of a test's own, and pools that can reach nothing else.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use toolyard::environments::{Error, Pool, Script, Settings, Setup};
+use toolyard_tests::{repository, skip_or_fail, venv};
+
+pub(crate) struct StandIn {
+    server: Child,
+    pub(crate) home: TempDir,
+    pub(crate) variables: BTreeMap<String, String>,
+    pub(crate) settings: Settings,
+}
+
+/// The Python that has the SDKs, on a machine where the stand-ins work.
+fn python() -> Option<PathBuf> {
+    let python = venv("cloud")?.join("python");
+    let namespaces = Command::new("unshare").args(["--map-root-user", "--mount", "--pid", "--fork", "true"]).output();
+    if !namespaces.is_ok_and(|output| output.status.success()) {
+        skip_or_fail("the stand-ins need `unshare` and Linux user namespaces");
+        return None;
+    }
+    Some(python)
+}
+
+/// Runs one test of `xtask/standins/test_sdks.py`.
+pub(crate) fn assert_sdk_lifecycle(name: &str) {
+    let Some(python) = python() else { return };
+    let mut command = Command::new(python);
+    command.args(["-m", "unittest", &format!("standins.test_sdks.Lifecycle.{name}")]);
+    let output = command.current_dir(repository().join("xtask")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+impl StandIn {
+    pub(crate) fn start(service: &str) -> Option<Self> {
+        let python = python()?;
+        let mut command = Command::new(&python);
+        command.args(["-m", "standins", service]).current_dir(repository().join("xtask"));
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut variables: BTreeMap<String, String> = serde_json::from_str(&line).unwrap();
+        let mut settings = Settings::default();
+        settings.backend = service.trim_end_matches("-managed").into();
+        variables.insert("TERMINAL_ENV".into(), settings.backend.clone());
+        variables.insert("TOOLYARD_PYTHON".into(), python.display().to_string());
+        Some(Self { server, home: tempfile::tempdir().unwrap(), variables, settings })
+    }
+
+    /// As good as another toolyard process with the same home folder.
+    pub(crate) fn pool(&self) -> Pool {
+        Pool::new(Setup::new(self.settings.clone(), self.home.path(), self.variables.clone())).unwrap()
+    }
+
+    /// One command in a pool that is shut down afterwards.
+    pub(crate) async fn once(&self, command: &str) -> Result<String, Error> {
+        let pool = self.pool();
+        let outcome = run(&pool, command).await;
+        pool.shutdown().await;
+        outcome
+    }
+
+    /// Runs the program until `command` has finished in its sandbox, and kills it outright.
+    pub(crate) async fn crash_after(&self, command: &str) {
+        let mut program = Command::new(toolyard_tests::binary!());
+        program.env_clear().envs(&self.variables).env("TOOLYARD_HOME", self.home.path());
+        program.env("TERMINAL_CONTAINER_PERSISTENT", self.settings.container_persistent.to_string());
+        let command = format!("{command}; touch /root/crash-now; sleep 1000");
+        let mut program = program.args(["call", "terminal", &json!({"command": command}).to_string()]).spawn().unwrap();
+        let disk = |sandbox: &Value| PathBuf::from(sandbox["disk"].as_str().unwrap());
+        let reached = || self.sandboxes().iter().any(|sandbox| disk(sandbox).join("root/crash-now").exists());
+        eventually("the command runs", reached).await;
+        program.kill().unwrap();
+        program.wait().unwrap();
+    }
+
+    pub(crate) fn control(&self, action: &str, body: Value) -> Value {
+        let address = self.variables["TOOLYARD_STANDIN_CONTROL"].split('/').nth(2).unwrap();
+        let (mut stream, body, mut reply) = (TcpStream::connect(address).unwrap(), body.to_string(), String::new());
+        write!(stream, "POST /_control/{action} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
+
+    pub(crate) fn fail(&self, call: &str, status: u16) {
+        self.control("fault", json!({"call": call, "status": status}));
+    }
+
+    pub(crate) fn lose_reply(&self, call: &str) {
+        self.control("fault", json!({"call": call, "lost": true}));
+    }
+
+    pub(crate) fn advance(&self, seconds: u64) {
+        self.control("advance", json!({"seconds": seconds}));
+    }
+
+    pub(crate) fn calls(&self, call: &str) -> usize {
+        self.control("state", json!({}))["calls"].as_array().unwrap().iter().filter(|name| *name == call).count()
+    }
+
+    pub(crate) fn sandboxes(&self) -> Vec<Value> {
+        serde_json::from_value(self.control("state", json!({}))["sandboxes"].take()).unwrap()
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        self.sandboxes().iter().filter(|sandbox| sandbox["status"] == "running").count()
+    }
+
+    /// Fails if a fault that the test set was never met, since the test would then prove nothing.
+    pub(crate) fn assert_faults_spent(&self) {
+        assert_eq!(self.control("state", json!({}))["faults"], json!([]));
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        // Waiting closes its stdin, which ends it.
+        self.server.wait().unwrap();
+    }
+}
+
+pub(crate) async fn run(pool: &Pool, command: &str) -> Result<String, Error> {
+    Ok(pool.shell("default", "main").await?.execute(Script::new(command)).await?.output)
+}
+
+/// Skips the errors of kept channels that have not yet heard of a loss.
+pub(crate) async fn run_after_a_loss(pool: &Pool, command: &str) -> Result<String, Error> {
+    for _ in 0..3 {
+        match run(pool, command).await {
+            Err(Error::Lost(_)) => {}
+            outcome => return outcome,
+        }
+    }
+    run(pool, command).await
+}
+
+pub(crate) async fn eventually(what: &str, holds: impl Fn() -> bool) {
+    for _ in 0..1_200 {
+        if holds() {
+            return;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    panic!("it never happened that {what}");
+}
+
+#[track_caller]
+pub(crate) fn assert_refused(outcome: Result<String, Error>, expected: &str) {
+    assert!(matches!(&outcome, Err(Error::Unavailable(message)) if message.contains(expected)), "{outcome:?}");
+}
