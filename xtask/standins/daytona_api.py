@@ -67,7 +67,9 @@ class StandIn(Service):
     async def apply_limits(self, sandbox: Sandbox) -> None:
         policy = sandbox.request.get("lifecycle_policy", {})
         if self.now() - sandbox.started > policy.get("timeout_seconds", DEFAULT_LIFETIME):
-            await self._end(sandbox, policy.get("on_timeout", "stop" if sandbox.request.get("persistent") else "delete"))
+            await self._end(
+                sandbox, policy.get("on_timeout", "stop" if sandbox.request.get("persistent") else "delete")
+            )
         elif self.now() - sandbox.active > max(60, policy.get("idle_expiry_seconds", float("inf"))):
             await self._end(sandbox, policy["on_idle_timeout"])
 

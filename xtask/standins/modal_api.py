@@ -110,7 +110,9 @@ class StandIn(Service):
         return api.AppGetOrCreateResponse(app_id=f"ap-{request.app_name}")
 
     async def EnvironmentGetOrCreate(self, request: Any) -> Any:
-        metadata = api.EnvironmentMetadata(name="main", settings=api.EnvironmentSettings(image_builder_version="2025.06"))
+        metadata = api.EnvironmentMetadata(
+            name="main", settings=api.EnvironmentSettings(image_builder_version="2025.06")
+        )
         return api.EnvironmentGetOrCreateResponse(environment_id="en-main", metadata=metadata)
 
     async def AuthTokenGet(self, request: Any) -> Any:
@@ -158,7 +160,9 @@ class StandIn(Service):
             entrypoint = await sandbox.machine.run("entrypoint", definition.entrypoint_args, "/", {})
             self.later(self._end_with(entrypoint, sandbox))
         access = api.CommandRouterAccess(**self._access(sandbox))
-        return api.SandboxCreateV2Response(sandbox_id=sandbox.id, task_id=f"ta-{sandbox.id}", command_router_access=access)
+        return api.SandboxCreateV2Response(
+            sandbox_id=sandbox.id, task_id=f"ta-{sandbox.id}", command_router_access=access
+        )
 
     async def _end_with(self, entrypoint: Process, sandbox: Sandbox) -> None:
         await entrypoint.exited.wait()
@@ -172,7 +176,9 @@ class StandIn(Service):
         return api.GenericResult(status=api.GenericResult.GENERIC_STATUS_TERMINATED) if ended else None
 
     async def SandboxGetTaskIdV2(self, request: Any) -> Any:
-        return api.SandboxGetTaskIdResponse(task_id=f"ta-{request.sandbox_id}", task_result=self._result(request.sandbox_id))
+        return api.SandboxGetTaskIdResponse(
+            task_id=f"ta-{request.sandbox_id}", task_result=self._result(request.sandbox_id)
+        )
 
     async def SandboxWaitV2(self, request: Any) -> Any:
         return api.SandboxWaitResponse(result=self._result(request.sandbox_id))

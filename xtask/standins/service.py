@@ -181,7 +181,9 @@ class Service(ABC):
             for sandbox in self.sandboxes.values()
         ]
         faults = [fault.call for fault in self._faults if fault.times > 0]
-        return web.json_response({"calls": self.calls, "faults": faults, "sandboxes": sandboxes, "images": list(self.images)})
+        return web.json_response(
+            {"calls": self.calls, "faults": faults, "sandboxes": sandboxes, "images": list(self.images)}
+        )
 
 
 async def stdin_of(request: web.Request) -> bytes:
