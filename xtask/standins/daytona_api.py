@@ -138,7 +138,9 @@ class StandIn(Service):
         return {**asked, **fixed, **state, "toolbox_proxy_url": f"{self.url}/toolbox"}
 
     def _page(self, request: web.Request, labels: Json) -> Json:
-        found = [self._describe(sandbox) | {"cursor": str(n + 1)} for n, sandbox in enumerate(self.sandboxes.values())]
+        found: list[Json] = [
+            self._describe(one) | {"cursor": str(n)} for n, one in enumerate(self.sandboxes.values(), 1)
+        ]
         found = [item for item in found if item["status"] != "deleted" and labels.items() <= item["labels"].items()]
         rest = [item for item in found if int(item["cursor"]) > int(request.query.get("cursor", 0))]
         cursor = rest[PAGE_SIZE - 1]["cursor"] if len(rest) > PAGE_SIZE else None

@@ -74,7 +74,7 @@ class Operations:
         with contextlib.suppress(NotFoundError, ConflictError):
             await handle.terminate.aio()
         self._handles.pop(sandbox, None)
-        await handle.detach.aio()
+        await handle.detach.aio()  # type: ignore[no-untyped-call]
 
     async def delete_snapshot(self, snapshot: str) -> None:
         with contextlib.suppress(NotFoundError):
