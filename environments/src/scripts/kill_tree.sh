@@ -43,6 +43,12 @@ find_members() {
   [ "$members" != ' ' ]
 }
 
+# Most sweeps find nothing, and one grep says so sooner than a walk of the table. Status 2 is a file it could not read.
+if [ -e /proc/self/stat ]; then
+  ids=x${roots// /|}x
+  grep -qsaE "TOOLYARD_CALL=$marker|^($ids) [(]|[)] . [0-9]+ ([0-9]+ )?($ids) " /proc/[0-9]*/{environ,stat} </dev/null
+  case $? in 1 | 2) exit $((polls < 0)) ;; esac
+fi
 if [ "$doubtful" = true ]; then
   claimed=$roots roots=' '
   find_members || exit 0
