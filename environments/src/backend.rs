@@ -41,6 +41,8 @@ pub struct Capabilities {
     pub isolated: bool,
     /// It has no bind mounts, so host folders are copied to it.
     pub file_sync: bool,
+    /// Its sandboxes start from an image, so a task can have one of its own.
+    pub images: bool,
 }
 
 /// A script to start.

@@ -119,17 +119,21 @@ impl Pool {
     }
 
     /// Gives a task an environment of its own. One that it has under another spec is closed.
-    pub async fn open_workspace(&self, spec: SandboxSpec) {
+    pub async fn open_workspace(&self, spec: SandboxSpec) -> Result<(), Error> {
+        if spec.image.is_some() && !self.capabilities().images {
+            return Err(Error::Unsupported("images; leave the image out, or choose a container backend"));
+        }
         let replaced = {
             let mut slots = lock(&self.0.slots);
             if slots.get(&spec.task).is_some_and(|slot| slot.spec == spec) {
-                return;
+                return Ok(());
             }
             slots.insert(spec.task.clone(), self.new_slot(spec))
         };
         if let Some(slot) = replaced {
             slot.retire().await;
         }
+        Ok(())
     }
 
     /// Closes a task's own environment and forgets its agents.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use async_trait::async_trait;
-use toolyard_protocol::Secrets;
+use toolyard_protocol::{Secrets, ToolError};
 
 use crate::{Agent, BoxError, CompletionQueue, Registry};
 
@@ -24,8 +24,10 @@ pub struct WorkspaceSpec {
 /// Hears when agents, workspaces and the runtime come and go, so that it can free what it holds for them.
 #[async_trait]
 pub trait Lifecycle: Send + Sync {
-    /// The task is to have a sandbox of its own.
-    async fn open_workspace(&self, _task: &str, _spec: &WorkspaceSpec) {}
+    /// The task is to have a sandbox of its own. An error refuses that.
+    async fn open_workspace(&self, _task: &str, _spec: &WorkspaceSpec) -> Result<(), ToolError> {
+        Ok(())
+    }
 
     /// The task is over.
     async fn close_workspace(&self, _task: &str) {}
@@ -112,11 +114,12 @@ impl Host {
         self.listeners.write().unwrap_or_else(PoisonError::into_inner).push(listener);
     }
 
-    /// Gives a task a sandbox of its own, which starts on first use.
-    pub async fn open_workspace(&self, task: &str, spec: &WorkspaceSpec) {
+    /// Gives a task a sandbox of its own, which starts on first use. Fails if the backend cannot meet the spec.
+    pub async fn open_workspace(&self, task: &str, spec: &WorkspaceSpec) -> Result<(), ToolError> {
         for listener in self.listeners() {
-            listener.open_workspace(task, spec).await;
+            listener.open_workspace(task, spec).await?;
         }
+        Ok(())
     }
 
     /// Ends a task's sandbox and what runs in it.

@@ -57,7 +57,7 @@ impl Provider for Apptainer {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { stdin: true, pty: true, isolated: true, ..Capabilities::default() }
+        Capabilities { stdin: true, pty: true, isolated: true, images: true, ..Capabilities::default() }
     }
 
     async fn probe(&self) -> Result<(), Error> {

@@ -111,7 +111,7 @@ impl Provider for Cloud {
 
     fn capabilities(&self) -> Capabilities {
         let pty = self.chosen.as_ref().is_ok_and(|service| service.has_pty());
-        Capabilities { stdin: true, pty, isolated: true, file_sync: true, ..Capabilities::default() }
+        Capabilities { stdin: true, pty, isolated: true, file_sync: true, images: true, ..Capabilities::default() }
     }
 
     fn secrets(&self) -> Vec<(String, String)> {

@@ -28,7 +28,14 @@ pub(crate) fn provider(setup: &Arc<Setup>) -> Result<Arc<dyn Provider>, Error> {
     Ok(Arc::new(Docker {
         setup: Arc::clone(setup),
         place: format!("docker {}", endpoint.map(|found| found.address).unwrap_or_default()),
-        capabilities: Capabilities { stdin: true, pty: true, isolated, file_sync, ..Capabilities::default() },
+        capabilities: Capabilities {
+            stdin: true,
+            pty: true,
+            isolated,
+            file_sync,
+            images: true,
+            ..Capabilities::default()
+        },
     }))
 }
 

@@ -77,9 +77,9 @@ impl Script {
 
 #[async_trait]
 impl Lifecycle for Pool {
-    async fn open_workspace(&self, task: &str, spec: &WorkspaceSpec) {
+    async fn open_workspace(&self, task: &str, spec: &WorkspaceSpec) -> Result<(), ToolError> {
         let spec = SandboxSpec { task: task.into(), image: spec.image.clone(), directory: spec.directory.clone() };
-        Pool::open_workspace(self, spec).await;
+        Ok(Pool::open_workspace(self, spec).await?)
     }
 
     async fn close_workspace(&self, task: &str) {

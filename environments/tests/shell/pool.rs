@@ -15,7 +15,7 @@ async fn agents_share_one_environment_unless_their_task_has_a_workspace() {
     assert_eq!((pwd(&rig.pool, "default", "a").await, rig.counts.opened.load(SeqCst)), (rig.folder.clone(), 1));
     let mut spec = SandboxSpec::new("own");
     spec.directory = Some("/usr".into());
-    rig.pool.open_workspace(spec).await;
+    rig.pool.open_workspace(spec).await.unwrap();
     assert_eq!((pwd(&rig.pool, "own", "c").await.as_str(), rig.counts.opened.load(SeqCst)), ("/usr", 2));
     rig.pool.close_workspace("own").await;
     assert_eq!(rig.counts.closed.load(SeqCst), 1);
@@ -35,6 +35,14 @@ async fn an_idle_environment_is_reclaimed_and_its_agents_keep_their_state() {
     eventually("the reclaim", || rig.counts.closed.load(SeqCst) == 1).await;
     assert_eq!((rig.run("echo $KEPT $PWD").await.as_str(), rig.counts.opened.load(SeqCst)), ("1 /usr", 2));
     rig.pool.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_backend_without_images_refuses_a_workspace_that_names_one() {
+    let pool = Pool::new(Setup::new(Settings::default(), "unused", Default::default())).unwrap();
+    let mut spec = SandboxSpec::new("own");
+    spec.image = Some("python:3.13".into());
+    assert!(matches!(pool.open_workspace(spec).await, Err(Error::Unsupported(what)) if what.starts_with("images")));
 }
 
 #[test]

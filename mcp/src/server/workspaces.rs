@@ -111,10 +111,11 @@ impl Workspaces {
             }
         }
         let task = format!("{name}-{}", self.owners.get(client.token).map_or("", String::as_str));
-        self.context.host().open_workspace(&task, &spec).await;
+        let opened = self.context.host().open_workspace(&task, &spec).await;
         let mut table = lock(&self.table);
-        self.make_room(&mut table);
         table.changing.retain(|other| *other != key);
+        opened?;
+        self.make_room(&mut table);
         table.ended.retain(|(other, _)| *other != key);
         table.clock += 1;
         let workspace = Workspace { last_use: table.clock, ..self.workspace(&task, Some(spec)) };

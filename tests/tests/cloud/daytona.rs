@@ -86,7 +86,7 @@ async fn listing_pages_and_prune_takes_strays_but_not_another_homes_sandboxes() 
     let Some(mut service) = StandIn::start("daytona") else { return };
     let pool = service.pool();
     for task in ["a", "b/../c", "d"] {
-        pool.open_workspace(SandboxSpec::new(task)).await;
+        pool.open_workspace(SandboxSpec::new(task)).await.unwrap();
         pool.shell(task, "main").await.unwrap();
     }
     pool.shutdown().await;
