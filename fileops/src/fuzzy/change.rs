@@ -33,13 +33,6 @@ impl Row {
             Self::Insert(_) => None,
         }
     }
-
-    pub(super) fn new_line(self) -> Option<usize> {
-        match self {
-            Self::Pair(_, new) | Self::Insert(new) => Some(new),
-            Self::Delete(_) => None,
-        }
-    }
 }
 
 #[derive(Clone, Default)]

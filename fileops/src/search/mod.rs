@@ -21,6 +21,7 @@ use toolyard_protocol::{ToolError, ToolResult, tool_error};
 use toolyard_registry::{BoxError, CallContext, Effect, Entry, Host, Tool, tool_module};
 
 use self::query::{Args, Query};
+use crate::policy;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -113,7 +114,7 @@ impl Search<'_> {
     }
 
     fn is_credential(self, path: &[u8]) -> bool {
-        path.ends_with(b"/.env")
+        policy::is_secret_path(self.context.host(), self.shell, &String::from_utf8_lossy(path))
     }
 }
 

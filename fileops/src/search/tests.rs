@@ -275,6 +275,10 @@ async fn names_come_newest_first() {
 async fn credential_stores_do_not_leak() {
     let tree = Tree::new(&[("app/.env", b"x=made-up\n"), ("app/.env.example", b"x=\n")]).await;
     symlink("app/.env", tree.path("link")).unwrap();
+    ["app/.env.local", "../home/auth.json", "../home/mcp-tokens/a.json", "../home/notes"]
+        .into_iter()
+        .for_each(|path| tree.write(path, "x=made-up\n"));
+    assert_eq!(tree.holding_x("../home", "*").await, json!(["../home/notes"]));
     assert_eq!(tree.holding_x(".", ".env*").await, json!(["app/.env.example"]));
     assert_eq!(
         tree.search(json!({"pattern": "made", "file_glob": ".env", "output_mode": "count"})).await["total_count"],

@@ -1,0 +1,148 @@
+# Changes all the files or none. New content is first written beside its file and checked, and only then
+# put in place. The host sets $id, $spare (a temporary directory) and $steps, and numbers the steps.
+# The last line printed is `done`, or what went wrong and the number of the step.
+
+staged=() leftovers=() kept=() undo=() new=() in_place=() spool=
+set -C
+
+hold_signals() { trap '' HUP INT TERM PIPE; }
+trap 'fail interrupted 0' HUP INT TERM PIPE
+
+sweep() { [ $# = 0 ] || rm -f -- "$@"; }
+
+on_failure() { local command; printf -v command '%q ' "$@"; undo+=("$command"); }
+
+fail() {
+  local verdict=$1 i
+  hold_signals
+  sweep "${staged[@]}"
+  for ((i = ${#undo[@]} - 1; i >= 0; i--)); do eval "${undo[i]}" || verdict=stranded; done
+  if [ "$verdict" = stranded ]; then printf ' Old content is kept in: %s' "${kept[*]}" >&2; else sweep "${kept[@]}"; fi
+  echo "$verdict $2"
+  exit 1
+}
+
+finish() { sweep "${leftovers[@]}" "${kept[@]}"; echo done; }
+
+# Sets $side to a name for step $1 beside the file $2, ending in $3.
+beside() {
+  local directory=${2%/*} name=${2##*/}
+  [ -w "$directory/" ] || [ ! -e "$2" ] || directory=$spare
+  [ ${#name} -le 100 ] || name=
+  side=$directory/.$name.toolyard-$id-$1.$3
+}
+
+remove_directory() { rmdir -- "$1" 2>/dev/null; :; }
+
+make_parents() {
+  local directory=${2%/*} missing=()
+  while [ ! -e "$directory/" ] && [ ! -e "$directory" ]; do missing=("$directory" "${missing[@]}"); directory=${directory%/*}; done
+  [ ${#missing[@]} = 0 ] && return
+  for directory in "${missing[@]}"; do on_failure remove_directory "$directory"; done
+  mkdir -p -- "${2%/*}" || fail failed "$1"
+  echo directories
+}
+
+# Several contents arrive as one stream, which has to be stored before it can be split.
+spool() {
+  spool=$spare/.toolyard-$id.spool
+  staged+=("$spool") leftovers+=("$spool")
+  (umask 077; exec cat >"$spool") || fail failed "$1"
+}
+
+# Writes the $3 bytes at offset $2 of the input to the file $1.
+receive() {
+  if [ -z "$spool" ]; then exec cat >"$1"; fi
+  tail -c "+$(($2 + 1))" <"$spool" 2>/dev/null | head -c "$3" >"$1" || { [ "$3" = 0 ] && : >|"$1"; }
+}
+
+stage_new() {
+  make_parents "$1" "$2"
+  beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
+  (receive "$side" "$3" "$4") || fail failed "$1"
+}
+
+owner_of() { set -f; set -- $(ls -ldnq -- "$1"); echo "$3:$4"; }
+
+# Gives the file $2 the mode, owner and extended attributes of $1. Only GNU cp can do that without copying.
+copy_attributes() {
+  if ! cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$1" "$2" 2>/dev/null; then
+    staged+=("$2~")
+    { cp -p -- "$1" "$2~" && cat <"$2" >|"$2~" && mv -f -- "$2~" "$2"; } 2>/dev/null || { rm -f -- "$2~"; return 1; }
+  fi
+  { [ -O "$1" ] && [ -G "$1" ] && [ -O "$2" ] && [ -G "$2" ]; } || [ "$(owner_of "$1")" = "$(owner_of "$2")" ]
+}
+
+# $5 is the file's count of hard links.
+stage_replacement() {
+  [ -e "$2" ] || fail changed "$1"
+  [ -w "$2" ] || fail read-only "$1"
+  beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
+  (umask 077; receive "$side" "$3" "$4") || fail failed "$1"
+  if [ "$5" -gt 1 ] || [ ! -w "${2%/*}/" ] || ! copy_attributes "$2" "$side"; then in_place[$1]=1; fi
+}
+
+# Keeps other toolyard processes out of a directory between the check and the rename, where flock exists.
+lock() {
+  command -v flock >/dev/null && [ -r "$2" ] || return 0
+  eval "exec $((20 + $1))<\"\$2\"" && flock -w 5 $((20 + $1)) 2>/dev/null
+  return 0
+}
+
+# Sums are what cksum prints: a CRC and a size.
+check_staged() { [[ $(cksum -- "${new[$1]}") == "$2 "* ]] || fail incomplete "$1"; }
+
+check_unchanged() { [[ $(cksum -- "$2" 2>/dev/null) == "$3 "* ]] || fail changed "$1"; }
+
+check_replacement() {
+  local sums=$(cksum -- "${new[$1]}" "$2" 2>/dev/null)
+  [[ $sums == "$3 "* ]] || fail incomplete "$1"
+  [[ $sums == *$'\n'"$4 "* && ! -L $2 ]] || fail changed "$1"
+}
+
+# Truncates last, so that the old blocks are still there to go back to if the disk fills.
+overwrite() { cat <"$1" 1<>"$2" && dd if=/dev/null of="$2" bs=1 seek="$3" 2>/dev/null; }
+
+# $3 and $4 are the new size and the old.
+replace() {
+  beside "$1" "$2" old
+  if [ -z "${in_place[$1]}" ]; then
+    if [ "$steps" -gt 1 ]; then
+      kept+=("$side")
+      ln -- "$2" "$side" 2>/dev/null || cp -p -- "$2" "$side" || fail failed "$1"
+    fi
+    if mv -f -- "${new[$1]}" "$2" 2>/dev/null; then
+      [ "$steps" = 1 ] || on_failure mv -f -- "$side" "$2"
+      return
+    fi
+    # A file that is a mount point cannot be renamed over.
+    sweep "$side"
+  fi
+  kept+=("$side") leftovers+=("${new[$1]}")
+  (umask 077; exec cat <"$2" >"$side") || fail failed "$1"
+  on_failure overwrite "$side" "$2" "$4"
+  overwrite "${new[$1]}" "$2" "$3" || fail failed "$1"
+}
+
+vacant() { [ ! -e "$2" ] && [ ! -L "$2" ] || fail changed "$1"; }
+
+create() {
+  vacant "$1" "$2"
+  mv -- "${new[$1]}" "$2" || fail failed "$1"
+  on_failure rm -f -- "$2"
+}
+
+remove() {
+  [ -w "${2%/*}/" ] || fail read-only "$1"
+  beside "$1" "$2" old
+  mv -- "$2" "$side" || fail failed "$1"
+  kept+=("$side")
+  on_failure mv -- "$side" "$2"
+}
+
+rename() {
+  vacant "$1" "$3"
+  make_parents "$1" "$3"
+  mv -- "$2" "$3" || { [ -e "$2" ] && rm -f -- "$3"; fail failed "$1"; }
+  on_failure mv -- "$3" "$2"
+}

@@ -1,0 +1,111 @@
+# Looks at files and prints what it finds as NUL-terminated fields. The host sets $limit and $boundary.
+
+# Sets $resolved to $1 with the links in its directories followed. The directories need not exist.
+resolve_parents() {
+  local rest=${1%/*} part
+  resolved=
+  if cd -P -- "$rest/" 2>/dev/null; then
+    resolved=${PWD%/}
+  else
+    while [ -n "$rest" ]; do
+      rest=${rest#/}; part=${rest%%/*}; rest=${rest#"$part"}
+      case $part in
+        '' | .) ;;
+        ..) resolved=${resolved%/*} ;;
+        *) follow "$resolved/$part" ;;
+      esac
+    done
+  fi
+  case ${1##*/} in
+    '' | .) ;;
+    ..) resolved=${resolved%/*} ;;
+    *) resolved=$resolved/${1##*/} ;;
+  esac
+  resolved=${resolved/#\/\//\/}
+}
+
+# Sets $resolved to where $1 leads. Its directories are already resolved.
+follow() {
+  local link
+  resolved=$1
+  while [ -L "$resolved" ] && ((hops++ < 40)); do
+    link=$(readlink -- "$resolved"; echo .); link=${link%??}
+    case $link in /*) ;; *) link=${resolved%/*}/$link ;; esac
+    while [[ $link == ?*/ ]]; do link=${link%/}; done
+    resolve_parents "$link"
+  done
+}
+
+# Prints where each path that the policy cares about really is.
+landmarks() {
+  local path
+  present=()
+  for path; do
+    resolved= hops=0
+    if [ -e "$path" ] || [ -L "$path" ]; then resolve_parents "$path"; follow "$resolved"; present+=("$path"); fi
+    printf '%s\0' "$resolved"
+  done
+}
+
+# Prints a file's kind, its two paths, a landmark that is the same file, and its inode, links and size.
+describe() {
+  local entry same= path parent
+  hops=0 inode=0 links=0 size=0
+  resolve_parents "$1"; entry=$resolved
+  follow "$entry"; target=$resolved
+  if [ -L "$target" ]; then kind=loop
+  elif [ -d "$target/" ]; then kind=directory
+  elif [ -f "$target" ]; then
+    kind=file
+    [ -r "$target" ] || kind=unreadable
+    set -f; set -- $(ls -ldniq -- "$target"); set +f
+    inode=$1 links=$3 size=$6
+    for path in "${present[@]}"; do [ "$target" -ef "$path" ] && same=$path; done
+  elif [ -e "$target" ] || [ -e "$1" ]; then kind=special
+  else
+    parent=${target%/*}
+    while [ ! -e "$parent/" ] && [ ! -e "$parent" ]; do parent=${parent%/*}; done
+    if [ ! -d "$parent/" ]; then kind=blocked; elif [ -x "$parent/" ]; then kind=missing; else kind=unreadable; fi
+  fi
+  # These are regular files in name only: they never end.
+  case $target in /proc/kmsg | /proc/kcore | /proc/*/pagemap | /sys/*/trace_pipe*) kind=special ;; esac
+  printf '%s\0' "$kind" "$entry" "$target" "$same" "$inode" "$links" "$size"
+}
+
+end_part() { printf '%s' "$boundary"; }
+
+# Describes a file and prints its bytes, unless it is too large.
+load() {
+  describe "$1"
+  if [ "$kind" = file ] && ((size <= limit)); then head -c $((limit + 1)) <"$target" || exit; fi
+  end_part
+}
+
+# For a file too large to load, prints its start, its count of newlines, its last byte and one page.
+page() {
+  local first=$1 count=$2 width=$3 most=$4
+  [ "$kind" = file ] && ((size > limit)) || return 0
+  head -c 8192 <"$target"; end_part
+  case $(head -c 2 <"$target" | od -An -tx1) in
+    *ff*fe* | *fe*ff*)
+      text() { iconv -c -f UTF-16 -t UTF-8 <"$target"; }
+      command -v iconv >/dev/null || { echo 'iconv is needed to page through a UTF-16 file this large' >&2; exit 1; }
+      text | wc -l; end_part
+      text | tail -c 1; end_part ;;
+    *)
+      text() { cat <"$target"; }
+      wc -l <"$target"; end_part
+      tail -c 1 <"$target"; end_part ;;
+  esac
+  text 2>/dev/null | tail -n "+$first" 2>/dev/null | head -n "$count" 2>/dev/null | cut -b "1-$width" 2>/dev/null | head -c "$most"
+  end_part
+}
+
+# For a missing file, prints the names beside it.
+neighbours() {
+  [ "$kind" = missing ] && cd -- "${target%/*}/" 2>/dev/null || return 0
+  shopt -s dotglob nullglob
+  set -- *
+  printf '%s\0' "${@:1:20000}"
+  end_part
+}
