@@ -113,7 +113,7 @@ impl ClientHandler for Inbound {
         let limits = &self.link.settings.elicitation;
         self.link.questions.spend(&params, limits.max_request_bytes, limits.max_rpm)?;
         let (Some(elicitor), ElicitRequestParams::FormElicitationParams { message, requested_schema, .. }) =
-            (&self.elicitor, params)
+            (self.elicitor.as_ref().filter(|_| !self.link.serves_only_sub_agents()), params)
         else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };

@@ -204,6 +204,12 @@ impl Link {
         lock(&self.callers).is_empty()
     }
 
+    /// A sub-agent has no person to ask.
+    pub(super) fn serves_only_sub_agents(&self) -> bool {
+        let callers = lock(&self.callers);
+        !callers.is_empty() && callers.values().all(|caller| caller.agent().ancestors().next().is_some())
+    }
+
     /// While calls overlap, it is not known whose progress this is, and no caller may hear another's.
     pub(super) fn report_progress(&self, message: &str) {
         let callers: Vec<_> = lock(&self.callers).values().cloned().collect();

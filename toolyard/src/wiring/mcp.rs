@@ -2,10 +2,76 @@
 
 use std::sync::Arc;
 
+use toolyard_mcp::{Clients, Elicitor, Sampler};
 use toolyard_registry::{BoxError, Host};
 
-use crate::Settings;
+use super::ShortLived;
+use crate::{Runtime, RuntimeBuilder, Settings};
 
-pub(crate) fn install(_host: &Arc<Host>, _settings: &Settings) -> Result<(), BoxError> {
+pub(crate) fn install(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
+    #[cfg(feature = "delegate")]
+    if !settings.mcp_servers.is_empty()
+        && host.service::<Arc<dyn Sampler>>().is_none()
+        && let Ok(model) = toolyard_delegate::model::configured(host)
+    {
+        host.provide::<Arc<dyn Sampler>>(Arc::new(sampling::WithModel(model)));
+    }
+    let clients = Clients::install(host, &settings.mcp, &settings.mcp_servers);
+    if host.service::<ShortLived>().is_none() {
+        clients.start();
+    }
     Ok(())
+}
+
+impl RuntimeBuilder {
+    /// Answers outside MCP servers' requests for a completion, in place of the configured model.
+    #[must_use]
+    pub fn sampler(self, sampler: Arc<dyn Sampler>) -> Self {
+        self.service(sampler)
+    }
+
+    /// Puts outside MCP servers' questions to a person. Without one, servers are told that nobody can be asked.
+    #[must_use]
+    pub fn elicitor(self, elicitor: Arc<dyn Elicitor>) -> Self {
+        self.service(elicitor)
+    }
+}
+
+impl Runtime {
+    /// The outside MCP servers. They connect in the background; [`Clients::ready`] waits for them.
+    pub fn mcp(&self) -> Clients {
+        let none = || Clients::install(self.host(), &self.settings().mcp, &Default::default());
+        self.host().service().unwrap_or_else(none)
+    }
+}
+
+#[cfg(feature = "delegate")]
+mod sampling {
+    use std::sync::Arc;
+
+    use toolyard_delegate::model::{Message, Model, Reply, Request};
+    use toolyard_mcp::{Sample, Sampler, SamplingRequest, Turn};
+    use toolyard_registry::{BoxError, async_trait};
+
+    pub(super) struct WithModel(pub(super) Arc<dyn Model>);
+
+    #[async_trait]
+    impl Sampler for WithModel {
+        async fn sample(&self, asked: SamplingRequest) -> Result<Sample, BoxError> {
+            let messages: Vec<_> = asked.turns.into_iter().map(message).collect();
+            let mut request = Request::new(asked.system.as_deref().unwrap_or_default(), &messages);
+            request.max_tokens = Some(asked.max_tokens);
+            request.temperature = asked.temperature.map(f64::from);
+            request.stop_sequences = &asked.stop_sequences;
+            Ok(Sample::new(self.0.name(), self.0.complete(&request).await?.text))
+        }
+    }
+
+    fn message(turn: Turn) -> Message {
+        if turn.from_model {
+            Message::Assistant(Reply::text(turn.text))
+        } else {
+            Message::user_with(turn.text, turn.images)
+        }
+    }
 }

@@ -1,0 +1,8 @@
+//! MCP in both directions, against the official SDK, the reference servers and fastmcp, all on loopback.
+#![cfg(test)]
+
+mod client;
+mod commands;
+mod oauth;
+mod peers;
+mod server;

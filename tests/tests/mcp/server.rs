@@ -1,0 +1,79 @@
+//! `toolyard mcp serve`.
+
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use toolyard_tests::{Scratch, binary, venv};
+
+use crate::peers::{Running, has_ended, python, stdio_peer, until};
+
+fn official_client(scenario: &str) {
+    let Some(bin) = venv("mcp") else { return };
+    let scratch = Scratch::new().unwrap();
+    let mut config = "[mcp.http]\nmax_request_bytes = 10000\nmax_idle_workspaces = 8\n".to_owned();
+    if scenario == "relay" {
+        config += &stdio_peer(&bin, &scratch, "sdk_server.py");
+    }
+    let scratch = scratch.with_config(&config).unwrap();
+    let output = python(&bin, &scratch, "official_client.py").args([scenario, binary!()]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn the_official_client_lists_tools_and_commits_in_separate_calls() {
+    official_client("git");
+}
+
+#[test]
+fn calls_overlap_can_be_cancelled_and_carry_images_and_events() {
+    official_client("calls");
+}
+
+#[test]
+fn approvals_are_elicited_and_the_command_runs_once() {
+    official_client("approvals");
+}
+
+#[test]
+fn an_outside_servers_changes_and_progress_reach_our_client() {
+    official_client("relay");
+}
+
+#[test]
+fn http_checks_the_token_host_origin_and_size() {
+    official_client("gate");
+}
+
+#[test]
+fn http_clients_share_state_only_by_naming_a_workspace() {
+    official_client("workspaces");
+}
+
+/// Node's clients hand a server sockets, not pipes.
+#[tokio::test]
+async fn the_end_of_input_or_a_signal_ends_running_commands() {
+    for signal in [None, Some("-TERM"), Some("-INT")] {
+        let scratch = Scratch::new().unwrap();
+        let (mut ours, theirs) = UnixStream::pair().unwrap();
+        let mut command = scratch.command(binary!());
+        command.args(["mcp", "serve"]).stdin(OwnedFd::from(theirs.try_clone().unwrap())).stdout(OwnedFd::from(theirs));
+        let mut server = Running(command.spawn().unwrap());
+        let hello =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        let call = json!({"name": "terminal", "arguments": {"command": "sleep 120 & echo $! > pid; wait"}});
+        for (id, (method, params)) in [("initialize", hello), ("tools/call", call)].into_iter().enumerate() {
+            writeln!(ours, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
+        }
+        let pid = || serde_json::from_slice::<Value>(&std::fs::read(scratch.work().join("pid")).ok()?).ok();
+        until("the command runs", || pid().is_some()).await;
+        match signal {
+            Some(signal) => drop(Command::new("sh").args(["-c", &format!("kill {signal} {}", server.0.id())]).output()),
+            None => ours.shutdown(std::net::Shutdown::Write).unwrap(),
+        }
+        until("the server exits", || has_ended(&server.0.id().into())).await;
+        assert!(server.0.wait().unwrap().code().is_some() && has_ended(&pid().unwrap()), "{signal:?}");
+    }
+}
