@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rmcp::model::{CallToolRequestParams, ServerCapabilities, Tool};
+use rmcp::model::{CallToolRequestParams, Tool};
 use serde_json::{Value, json};
 use toolyard_protocol::ToolResult;
 use toolyard_registry::{CallContext, Effect, Entry, Origin, Schema};
 
 use super::helpers::Helper;
 use super::link::Link;
+use super::listing::Listing;
 use super::{content, names, scan, schema};
 use crate::Suspicion;
 
-#[derive(Default)]
 pub(super) struct Catalog {
     pub entries: Vec<Entry>,
     pub warnings: Vec<String>,
 }
 
-pub(super) fn build(link: &Arc<Link>, tools: &[Tool], capabilities: &ServerCapabilities) -> Catalog {
-    let mut catalog = Catalog::default();
+pub(super) fn build(link: &Arc<Link>, Listing { tools, capabilities, warning }: &Listing) -> Catalog {
+    let mut catalog = Catalog { entries: Vec::new(), warnings: Vec::from_iter(warning.clone()) };
     let filter = &link.settings.tools;
     let listed = |name: &str| tools.iter().any(|tool| tool.name == name);
     let helpers: Vec<_> = Helper::offered(capabilities, filter).filter(|helper| !listed(helper.name())).collect();

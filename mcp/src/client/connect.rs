@@ -1,5 +1,6 @@
 //! Opening a connection: the transport, and the protocol era.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +16,11 @@ use toolyard_registry::{CancellationToken, Host};
 
 use super::http::{self, Http, HttpError};
 use super::inbound::Inbound;
-use super::link::Link;
+use super::link::{Link, MAX_PARALLEL_CALLS};
 use super::process::Process;
+use super::repair;
 use super::sse::Sse;
-use crate::{Era, Transport, explain};
+use crate::{Era, ServerSettings, Transport, explain};
 
 pub(super) type Session = RunningService<RoleClient, Inbound>;
 
@@ -69,7 +71,15 @@ impl From<ServiceError> for Failure {
 
 fn explain_transport(error: &(dyn std::error::Error + 'static)) -> String {
     match error.downcast_ref() {
-        Some(HttpError::Client(cause)) => explain(cause),
+        // The path and the query of an address often hold a credential.
+        Some(HttpError::Client(cause)) => match cause.url() {
+            Some(url) => explain(cause).replace(url.as_str(), &url.origin().ascii_serialization()),
+            None => explain(cause),
+        },
+        Some(HttpError::InsufficientScope(refusal)) => format!(
+            "the sign-in lacks a scope; add {:?} to `oauth.scope`, and sign in again",
+            refusal.required_scope.as_deref().unwrap_or("it")
+        ),
         _ => explain(error),
     }
 }
@@ -110,10 +120,8 @@ async fn attempt(
 ) -> Result<Connection, Failure> {
     let (settings, inbound) = (&link.settings, Inbound::new(link, host));
     if transport == Transport::Stdio {
-        let (started, output, input) = Process::spawn(settings, host).map_err(|cause| {
-            let command = settings.command.as_deref().unwrap_or_default();
-            Failure::Final(format!("cannot start `{command}`: {cause}; check `command`, `cwd` and PATH"))
-        })?;
+        let (started, output, input) =
+            Process::spawn(settings, host).map_err(|cause| Failure::Final(cannot_start(settings, &cause)))?;
         let process = process.insert(started);
         return tokio::select! {
             outcome = handshake(inbound, AsyncRwTransport::new(output, input), transport, era) => outcome,
@@ -138,7 +146,17 @@ async fn attempt(
     let mut resumption = ExponentialBackoff::default();
     (resumption.max_times, resumption.base_duration) = (Some(3), Duration::from_millis(250));
     config.retry_config = Arc::new(resumption);
+    config.max_concurrent_requests = MAX_PARALLEL_CALLS + 1;
     handshake(inbound, StreamableHttpClientTransport::with_client(http, config), transport, era).await
+}
+
+fn cannot_start(settings: &ServerSettings, cause: &std::io::Error) -> String {
+    let command = settings.command.as_deref().unwrap_or_default();
+    match &settings.cwd {
+        Some(cwd) if !Path::new(cwd).is_dir() => format!("cannot start `{command}`: its `cwd`, {cwd}, is no directory"),
+        _ if command.contains(' ') => format!("cannot start `{command}`: {cause}; arguments belong in `args`"),
+        _ => format!("cannot start `{command}`: {cause}; check `command` and PATH"),
+    }
 }
 
 async fn handshake(
@@ -160,7 +178,7 @@ async fn handshake(
     Ok(Connection { session: Arc::new(session), transport, closed, released })
 }
 
-/// Tells us at once when the server has gone.
+/// Tells us at once when the server has gone, and repairs its answers.
 struct Watched<W> {
     wire: W,
     closed: CancellationToken,
@@ -175,9 +193,11 @@ impl<W: Wire<RoleClient>> Wire<RoleClient> for Watched<W> {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.wire.receive().await;
-        if message.is_none() {
-            self.closed.cancel();
+        let mut message = self.wire.receive().await;
+        match &mut message {
+            Some(ServerJsonRpcMessage::Response(response)) => repair::result(&mut response.result),
+            Some(_) => {}
+            None => self.closed.cancel(),
         }
         message
     }

@@ -12,12 +12,16 @@ use toolyard_registry::{CallContext, CancellationToken, Host};
 
 use super::connect::{Connection, Failure, Session};
 use super::inbound::Allowance;
-use super::{ServerState, ServerStatus, names, supervise};
+use super::process::NESTED;
+use super::{ServerState, ServerStatus, names, scan, supervise};
 use crate::oauth::Account;
 use crate::{ServerSettings, Settings, Suspicion, Transport, lock};
 
-const MAX_PARALLEL_CALLS: usize = 64;
+pub(super) const MAX_PARALLEL_CALLS: usize = 64;
 const NOT_REPEATED: &str = "The call may have run and was not repeated; check its effect before you call again.";
+/// What the official Python SDK says when a tool asks the client something mid-call in the stateless era.
+const NO_BACK_CHANNEL: &str = "no back-channel";
+const USE_LEGACY: &str = " Set `protocol = \"legacy\"` for this server.";
 
 /// What the links of one runtime share.
 #[derive(Clone)]
@@ -66,8 +70,12 @@ impl Link {
         around: Surroundings,
     ) -> Self {
         let resolved = around.host.upgrade().filter(|_| written.enabled).map(|host| written.clone().resolved(&host));
+        let is_nested = around.host.upgrade().is_some_and(|host| host.variable(NESTED).is_some());
         let (settings, state, detail) = match resolved {
             None => (written.clone(), ServerState::Disabled, None),
+            Some(Ok(settings)) if is_nested && settings.runs_toolyard() => {
+                (settings, ServerState::Disabled, Some("a toolyard that toolyard started starts no further one".into()))
+            }
             Some(Ok(settings)) => (settings, ServerState::NotStarted, None),
             Some(Err(reason)) => (written.clone(), ServerState::Failed, Some(reason)),
         };
@@ -165,7 +173,10 @@ impl Link {
         let timeout = self.settings.timeout;
         let cause = match context.cancellation().run_until_cancelled(tokio::time::timeout(timeout, exchange)).await {
             Some(Ok(outcome)) => return outcome,
-            Some(Err(_)) => format!("timed out after {} s", timeout.as_secs_f64()),
+            Some(Err(_)) => {
+                self.doubted.notify_one();
+                format!("timed out after {} s", timeout.as_secs_f64())
+            }
             None => "was cancelled".to_owned(),
         };
         let fate =
@@ -176,7 +187,9 @@ impl Link {
     fn failed(&self, error: ServiceError) -> ToolError {
         let name = &self.name;
         if let ServiceError::McpError(refusal) = &error {
-            let failure = tool_error(format!("The call to the MCP server `{name}` failed: {}", refusal.message));
+            let advice = if refusal.message.contains(NO_BACK_CHANNEL) { USE_LEGACY } else { "" };
+            let failure =
+                tool_error(format!("The call to the MCP server `{name}` failed: {}{advice}", refusal.message));
             return failure.with("code", refusal.code.0);
         }
         self.doubted.notify_one();
@@ -185,7 +198,7 @@ impl Link {
                 tool_error(format!("The MCP server `{name}` refused the call: {}", self.reason(&Failure::Unauthorized)))
             }
             other => tool_error(format!(
-                "The connection to the MCP server `{name}` failed during the call ({}). {NOT_REPEATED}",
+                "The call to the MCP server `{name}` got no usable answer ({}). {NOT_REPEATED}",
                 self.reason(&other)
             )),
         }
@@ -196,7 +209,7 @@ impl Link {
             Failure::Unauthorized if self.account.is_none() => "it does not accept the `Authorization` header".into(),
             Failure::Unauthorized => format!("it needs a sign-in; run `toolyard mcp login {}`", self.name),
             Failure::OnlyStateless => "it refuses this protocol revision; check the `protocol` setting".into(),
-            Failure::Final(reason) | Failure::Handshake(reason) => reason.clone(),
+            Failure::Final(reason) | Failure::Handshake(reason) => scan::excerpt(reason),
         }
     }
 

@@ -16,6 +16,8 @@ use super::scan;
 use crate::{ServerSettings, lock};
 
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR"];
+/// Set for a server that is toolyard itself. It may read the same settings, and would start itself without end.
+pub(super) const NESTED: &str = "TOOLYARD_MCP_NESTED";
 const GRACE: Duration = Duration::from_secs(1);
 const KEPT_STDERR_BYTES: usize = 1_000;
 
@@ -38,6 +40,7 @@ impl Process {
         let mut command = Command::new(settings.command.as_deref().unwrap_or_default());
         command.args(&settings.args).env_clear();
         command.envs(inherited.filter(|(name, _)| INHERITED.contains(&name.as_str()) || name.starts_with("XDG_")));
+        command.envs(settings.runs_toolyard().then_some((NESTED, "1")));
         command.envs(&settings.env).process_group(group_of(&watchdog).ok_or(io::ErrorKind::NotFound)?);
         if let Some(directory) = &settings.cwd {
             command.current_dir(directory);

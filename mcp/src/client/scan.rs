@@ -7,6 +7,7 @@ use regex::RegexSet;
 use serde_json::Value;
 
 const MAX_DESCRIPTION_CHARS: usize = 8_000;
+const MAX_EXCERPT_CHARS: usize = 500;
 const HIDDEN: &str = "hidden characters";
 
 /// Matched against lower-case ASCII with single spaces.
@@ -60,11 +61,19 @@ fn findings_in(text: &str) -> BTreeSet<&'static str> {
 
 /// The text as a model is shown it.
 pub(super) fn cleaned(text: &str) -> String {
-    let mut shown = visible(text);
-    if let Some((end, _)) = shown.char_indices().nth(MAX_DESCRIPTION_CHARS) {
-        shown.replace_range(end.., " [cut]");
+    cut(visible(text), MAX_DESCRIPTION_CHARS)
+}
+
+/// The start of a complaint that may quote a whole web page, on one line.
+pub(super) fn excerpt(text: &str) -> String {
+    cut(Vec::from_iter(visible(text).split_whitespace()).join(" "), MAX_EXCERPT_CHARS)
+}
+
+fn cut(mut text: String, max_chars: usize) -> String {
+    if let Some((end, _)) = text.char_indices().nth(max_chars) {
+        text.replace_range(end.., " [cut]");
     }
-    shown
+    text
 }
 
 /// Removes what a person reading the text would not see, and what would steer their terminal.

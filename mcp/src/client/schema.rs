@@ -1,7 +1,7 @@
 //! Rewrites a server's schema into the plain form that model providers accept.
 //! It may come out looser than it went in, never stricter; the server has the last word.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
@@ -91,6 +91,9 @@ impl<'a> Rewriter<'a> {
             node.shift_remove("allOf");
             absorb(&mut node, only);
         }
+        if schema.get("nullable").is_some_and(|nullable| nullable == true) {
+            admit_null(&mut node);
+        }
         complete(&mut node);
         node
     }
@@ -116,9 +119,9 @@ impl<'a> Rewriter<'a> {
             }
             ("items" | "additionalProperties", Value::Object(_)) => self.node(value, depth).into(),
             ("description", Value::String(text)) => scan::cleaned(text).into(),
-            ("type", Value::Array(kinds)) if !kinds.is_empty() && kinds.iter().all(known) => value.clone(),
+            ("type", Value::Array(kinds)) if !kinds.is_empty() && kinds.iter().all(known) => distinct(kinds),
             ("type", _) if known(value) => value.clone(),
-            ("required", Value::Array(names)) if names.iter().all(Value::is_string) => value.clone(),
+            ("required", Value::Array(names)) if names.iter().all(Value::is_string) => distinct(names),
             ("enum", Value::Array(choices)) if !choices.is_empty() => value.clone(),
             ("minLength" | "maxLength" | "minItems" | "maxItems", _) if value.is_u64() => value.clone(),
             ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Value::Number(_))
@@ -127,6 +130,23 @@ impl<'a> Rewriter<'a> {
             | ("const" | "default", _) => value.clone(),
             _ => return None,
         })
+    }
+}
+
+fn distinct(names: &[Value]) -> Value {
+    let mut seen = BTreeSet::new();
+    names.iter().filter(|name| seen.insert(name.as_str())).cloned().collect()
+}
+
+/// OpenAPI's `nullable`, in the words of JSON Schema.
+fn admit_null(node: &mut Object) {
+    if let Some(kind) = node.get_mut("type").filter(|kind| kind.is_string() && *kind != "null") {
+        *kind = json!([kind, "null"]);
+    }
+    if let Some(Value::Array(choices)) = node.get_mut("enum")
+        && !choices.contains(&Value::Null)
+    {
+        choices.push(Value::Null);
     }
 }
 
@@ -210,6 +230,17 @@ mod tests {
             json!({"type": "object", "properties": wanted, "required": ["list"]})
         );
         assert_eq!(normalized(json!({})), json!({"type": "object", "properties": {}}));
+    }
+
+    #[test]
+    fn nullable_admits_null_and_repeats_go() {
+        let inner = json!({"type": ["object", "object"], "properties": {"x": {}}, "required": ["x", "x"]});
+        let choice = json!({"type": "string", "enum": ["a"], "nullable": true});
+        let wanted = json!({
+            "inner": {"type": ["object"], "properties": {"x": {}}, "required": ["x"]},
+            "choice": {"type": ["string", "null"], "enum": ["a", null]},
+        });
+        assert_eq!(normalized(json!({"properties": {"inner": inner, "choice": choice}}))["properties"], wanted);
     }
 
     #[test]

@@ -5,23 +5,22 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use rmcp::ServiceError;
-use rmcp::model::{ClientRequest, PingRequest, ServerCapabilities, SubscriptionFilter, Tool};
+use rmcp::model::{ClientRequest, PingRequest, SubscriptionFilter};
 use rmcp::service::Subscription;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect::{self, Connection, Failure, Session};
 use super::link::Link;
+use super::listing::{self, Listing};
 use super::process::Process;
 use super::{ServerState, catalog};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// After this many failures in a row, only a call or a sign-in brings another attempt.
-const UNPROMPTED_ATTEMPTS: u32 = 12;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// A connection that lasted this long starts the count of failures afresh.
+const STEADY: Duration = Duration::from_secs(60);
 const SIGN_IN_POLL: Duration = Duration::from_secs(2);
 const FAREWELL: Duration = Duration::from_secs(3);
-const MAX_PAGES: usize = 1_000;
-const MAX_TOOLS: usize = 5_000;
 
 pub(super) async fn run(link: Arc<Link>) {
     let stop = link.around.stop.clone();
@@ -35,7 +34,7 @@ struct Supervisor {
     link: Arc<Link>,
     process: Option<Process>,
     connection: Option<Connection>,
-    listed: Option<(Vec<Tool>, ServerCapabilities)>,
+    listed: Option<Listing>,
 }
 
 impl Supervisor {
@@ -49,7 +48,7 @@ impl Supervisor {
                 Ok((connection, changes)) => (self.watch(&connection, changes).await, false),
                 Err(failure) => (failure, true),
             };
-            failures = if !was_attempt && began.elapsed() > LONGEST_PAUSE { 1 } else { failures + 1 };
+            failures = if !was_attempt && began.elapsed() > STEADY { 1 } else { failures + 1 };
             let mut reason = self.link.reason(&failure) + &self.disconnect().await;
             self.link.around.host.upgrade().inspect(|host| host.secrets().mask_text(&mut reason));
             let needs_sign_in = matches!(failure, Failure::Unauthorized) && self.link.account.is_some();
@@ -61,15 +60,15 @@ impl Supervisor {
                 state.status.detail = Some(reason);
                 state.attempts += u64::from(was_attempt);
             });
-            self.pause(if needs_sign_in { UNPROMPTED_ATTEMPTS } else { failures }).await;
+            self.pause(if needs_sign_in { LONGEST_PAUSE } else { backoff(failures) }).await;
         }
     }
 
-    async fn pause(&self, failures: u32) {
-        let backoff = (failures < UNPROMPTED_ATTEMPTS).then(|| sleep(backoff(failures)));
+    /// A sign-in or a call cuts the pause short.
+    async fn pause(&self, length: Duration) {
         let sign_in = self.link.account.as_ref().map(|account| account.changed(SIGN_IN_POLL));
         tokio::select! {
-            Some(()) = OptionFuture::from(backoff) => {}
+            () = sleep(length) => {}
             Some(()) = OptionFuture::from(sign_in) => {}
             () = self.link.wanted.notified() => sleep(FIRST_PAUSE).await,
         }
@@ -138,20 +137,11 @@ impl Supervisor {
 
     /// Rebuilds the toolset if it differs, since a rebuild is announced to our own clients.
     async fn refresh(&mut self, session: &Session) -> Result<(), ServiceError> {
-        let capabilities = session.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
-        let tools = match session.list_all_tools_with_max_pages(MAX_PAGES).await {
-            Err(ServiceError::McpError(_)) if capabilities.tools.is_none() => Vec::new(),
-            listed => listed?.items,
-        };
-        let listed = (tools, capabilities);
+        let listed = listing::read(session).await?;
         let Some(host) = self.link.around.host.upgrade().filter(|_| self.listed.as_ref() != Some(&listed)) else {
             return Ok(());
         };
-        let (tools, capabilities) = self.listed.insert(listed);
-        let mut catalog = catalog::build(&self.link, &tools[..tools.len().min(MAX_TOOLS)], capabilities);
-        if tools.len() > MAX_TOOLS {
-            catalog.warnings.push(format!("only the first {MAX_TOOLS} of its {} tools are used", tools.len()));
-        }
+        let mut catalog = catalog::build(&self.link, self.listed.insert(listed));
         let offered = catalog.entries.len();
         let refusals = host.registry().replace_toolset(&self.link.toolset(), catalog.entries);
         catalog.warnings.extend(refusals.iter().map(ToString::to_string));
@@ -203,10 +193,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_pause_doubles_up_to_a_minute() {
+    fn the_pause_doubles_up_to_five_minutes() {
         assert_eq!(
-            [1, 2, 3, 9, u32::MAX].map(|failures| backoff(failures).as_millis()),
-            [250, 500, 1_000, 60_000, 60_000]
+            [1, 2, 3, 12, u32::MAX].map(|failures| backoff(failures).as_millis()),
+            [250, 500, 1_000, 300_000, 300_000]
         );
     }
 }

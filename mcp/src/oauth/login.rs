@@ -23,6 +23,7 @@ const SIGN_IN_TIME: Duration = Duration::from_secs(600);
 pub enum LoginError {
     /// The settings have no such server.
     #[error("no MCP server is named `{name}`; the settings have {}", if known.is_empty() { "none".into() } else { known.join(", ") })]
+    #[non_exhaustive]
     UnknownServer {
         /// The name that was asked for.
         name: String,

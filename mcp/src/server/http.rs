@@ -58,6 +58,16 @@ impl fmt::Debug for HttpSettings {
 }
 
 /// An MCP server that is bound to its address and not yet serving.
+///
+/// ```
+/// use toolyard_mcp::{HttpServer, HttpSettings, ServeError};
+///
+/// # #[tokio::main] async fn main() -> Result<(), ServeError> {
+/// let server = HttpServer::bind("0", HttpSettings::default()).await?;
+/// assert!(server.address().ip().is_loopback() && server.generated_token().is_some());
+/// // Hand both to the clients, and then `server.serve(runtime.context()).await`.
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct HttpServer {
     listener: TcpListener,

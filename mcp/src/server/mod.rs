@@ -31,6 +31,7 @@ const HEAD_START: Duration = Duration::from_secs(2);
 pub enum ServeError {
     /// The address is malformed, taken or not this machine's.
     #[error("cannot listen on `{address}`: {cause}; give a free PORT or HOST:PORT, or port 0 for any")]
+    #[non_exhaustive]
     Listen {
         /// The address as it was given.
         address: String,

@@ -28,6 +28,13 @@ impl ServerSettings {
         Ok(self)
     }
 
+    /// Whether its command line holds `toolyard ... serve`, also inside a wrapper's.
+    pub(crate) fn runs_toolyard(&self) -> bool {
+        let mut words = self.command.iter().chain(&self.args).flat_map(|text| text.split([' ', '"', '\'']));
+        let is_ours = |word: &str| word.rsplit('/').next().is_some_and(|name| name.starts_with("toolyard"));
+        words.any(is_ours) && words.any(|word| word == "serve")
+    }
+
     fn check(&self) -> Result<(), &'static str> {
         match (&self.command, &self.url, self.transport) {
             (None, None, _) => Err("it needs a `command` or a `url`"),
@@ -54,11 +61,15 @@ fn expand(text: &str, host: &Host) -> Result<String, String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         expanded.push_str(before);
+        if after.starts_with("input:") {
+            return Err("nobody can be asked for `${input:...}`; write `${VARIABLE}` in its place".into());
+        }
         let Some((name, default, after)) = reference(after) else {
             expanded.push_str("${");
             rest = after;
             continue;
         };
+        let name = if name == "userHome" { "HOME" } else { name };
         let value = host.variable(name).or(default).or(host.variables().get(name).map(String::as_str));
         let value = value.ok_or_else(|| format!("the variable {name} is not set; set it, or write ${{{name}:-}}"))?;
         hold_if_secret(host, name, value);
@@ -96,11 +107,13 @@ mod tests {
             ("x${A}y${env:A}", "x1y1"),
             ("${NO:-d}${EMPTY:-e}${A:-f}${EMPTY}", "de1"),
             ("${LOOP}", "${A}"),
+            ("${userHome}/x", "/home/u/x"),
             ("$A ${1} ${a b} ${", "$A ${1} ${a b} ${"),
         ] {
             assert_eq!(expand(text, &host()).unwrap(), wanted);
         }
         assert!(expand("${NO}", &host()).unwrap_err().contains("NO is not set"));
+        assert!(expand("Bearer ${input:api-key}", &host()).unwrap_err().contains("${VARIABLE}"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The `[mcp]` and `[mcp_servers.NAME]` sections of the settings.
 
+mod dialects;
 mod expand;
 mod file;
 
@@ -48,6 +49,7 @@ pub struct ServerSettings {
     /// The program of a stdio server.
     pub command: Option<String>,
     /// Its arguments.
+    #[serde(deserialize_with = "words")]
     pub args: Vec<String>,
     /// Its variables, besides the few that it inherits.
     #[serde(deserialize_with = "texts")]
@@ -305,11 +307,29 @@ fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Er
 }
 
 /// People write `PORT = 8080` and `DEBUG = true`.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Text(String);
+
+impl TryFrom<Value> for Text {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
+            _ => Err("expected text"),
+        }
+    }
+}
+
+fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::<Text>::deserialize(deserializer)?.into_iter().map(|Text(word)| word).collect())
+}
+
 fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let text = |(name, value)| match value {
-        Value::String(text) => Ok((name, text)),
-        Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
-        _ => Err(D::Error::custom(format!("the value of `{name}` must be text"))),
-    };
-    BTreeMap::<String, Value>::deserialize(deserializer)?.into_iter().map(text).collect()
+    Ok(BTreeMap::<String, Text>::deserialize(deserializer)?
+        .into_iter()
+        .map(|(name, Text(text))| (name, text))
+        .collect())
 }

@@ -86,8 +86,10 @@ async fn exercise(transport: &str, era: &str) {
     check_results(&runtime).await;
     let status = runtime.mcp().status().remove(0);
     assert_eq!(status.transport.to_string(), transport);
-    assert_eq!(status.protocol.unwrap() == "2026-07-28", era == "auto" && transport != "sse");
+    let is_stateless = era == "auto" && transport != "sse";
+    assert_eq!(status.protocol.unwrap() == "2026-07-28", is_stateless);
     check_handlers(&runtime).await;
+    assert_has(&call(&runtime, "interrupt", json!({})).await, if is_stateless { "legacy" } else { "Who?" });
     check_cancellation(&runtime, &scratch).await;
 
     call(&runtime, "grow", json!({})).await;

@@ -3,6 +3,7 @@
 
 mod client;
 mod commands;
+mod faults;
 mod oauth;
 mod peers;
 mod server;

@@ -10,7 +10,12 @@ use toolyard_tests::{Scratch, binary, venv};
 
 use crate::peers::{Running, has_ended, python, stdio_peer, until};
 
-fn official_client(scenario: &str) {
+fn over_both(scenario: &str) {
+    official_client(scenario, "stdio");
+    official_client(scenario, "http");
+}
+
+fn official_client(scenario: &str, transport: &str) {
     let Some(bin) = venv("mcp") else { return };
     let scratch = Scratch::new().unwrap();
     let mut config = "[mcp.http]\nmax_request_bytes = 10000\nmax_idle_workspaces = 8\n".to_owned();
@@ -18,38 +23,38 @@ fn official_client(scenario: &str) {
         config += &stdio_peer(&bin, &scratch, "sdk_server.py");
     }
     let scratch = scratch.with_config(&config).unwrap();
-    let output = python(&bin, &scratch, "official_client.py").args([scenario, binary!()]).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = python(&bin, &scratch, "official_client.py").args([scenario, transport, binary!()]).output().unwrap();
+    assert!(output.status.success(), "over {transport}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[test]
 fn the_official_client_lists_tools_and_commits_in_separate_calls() {
-    official_client("git");
+    over_both("git");
 }
 
 #[test]
 fn calls_overlap_can_be_cancelled_and_carry_images_and_events() {
-    official_client("calls");
+    over_both("calls");
 }
 
 #[test]
 fn approvals_are_elicited_and_the_command_runs_once() {
-    official_client("approvals");
+    over_both("approvals");
 }
 
 #[test]
 fn an_outside_servers_changes_and_progress_reach_our_client() {
-    official_client("relay");
+    over_both("relay");
 }
 
 #[test]
 fn http_checks_the_token_host_origin_and_size() {
-    official_client("gate");
+    official_client("gate", "http");
 }
 
 #[test]
 fn http_clients_share_state_only_by_naming_a_workspace() {
-    official_client("workspaces");
+    official_client("workspaces", "http");
 }
 
 /// Node's clients hand a server sockets, not pipes.

@@ -44,7 +44,7 @@ async fn call(args: Args, runtime: &Runtime, context: &CallContext) -> ToolResul
             _ => args.arguments,
         };
         let arguments = parse(&text)?;
-        mcp::before_call(runtime, &args.tool, &arguments).await;
+        mcp::before_call(runtime, &args.tool, &arguments).await?;
         Ok::<_, ToolError>(arguments)
     };
     let prepared = context.cancellation().run_until_cancelled(prepare).await;

@@ -21,7 +21,8 @@ async def list_tools(_, params):
 
 
 async def call_tool(_, params):
-    return types.CallToolResult(content=[types.TextContent(type="text", text=f"{params.name} {params.arguments['id']}")])
+    text = f"{params.name} {params.arguments['id']}"
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text)])
 
 
 async def main():

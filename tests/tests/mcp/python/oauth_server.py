@@ -2,8 +2,9 @@
 
 from fastmcp import FastMCP
 from fastmcp.server.auth.providers.in_memory import InMemoryOAuthProvider
-from loopback import serve
 from mcp.server.auth.settings import ClientRegistrationOptions
+
+from loopback import serve
 
 
 class Provider(InMemoryOAuthProvider):

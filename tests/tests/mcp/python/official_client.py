@@ -1,4 +1,4 @@
-"""The official client against toolyard, in both eras: `official_client.py SCENARIO TOOLYARD`."""
+"""The official client against toolyard, in both eras: `official_client.py SCENARIO stdio|http TOOLYARD`."""
 
 import contextlib
 import json
@@ -13,16 +13,45 @@ import mcp_types as types
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-SCENARIO, TOOLYARD = sys.argv[1:]
+SCENARIO, TRANSPORT, TOOLYARD = sys.argv[1:]
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d4948445200000001000000010806000000")
 
 
+@contextlib.contextmanager
+def http_server(*flags):
+    server = subprocess.Popen([TOOLYARD, "mcp", "serve", "--http", "0", *flags], stderr=subprocess.PIPE, text=True)
+    try:
+        url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+        assert url.startswith("http://127.0.0.1:"), url
+        yield server, url
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
 @contextlib.asynccontextmanager
-async def connect(mode, transport=None, **options):
-    server = transport or StdioServerParameters(command=TOOLYARD, args=["mcp", "serve"], env=dict(os.environ))
-    async with Client(server, mode=mode, **options) as client:
+async def session(mode, transport, **options):
+    async with Client(transport, mode=mode, **options) as client:
         assert (client.protocol_version == "2026-07-28") == (mode == "auto"), client.protocol_version
         yield client
+
+
+def over_http(mode, url, token, **options):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    http = httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False)
+    return session(mode, streamable_http_client(url, http_client=http), **options)
+
+
+@contextlib.asynccontextmanager
+async def connect(mode, **options):
+    if TRANSPORT == "stdio":
+        program = StdioServerParameters(command=TOOLYARD, args=["mcp", "serve"], env=dict(os.environ))
+        async with session(mode, program, **options) as client:
+            yield client
+    else:
+        with http_server() as (server, url):
+            async with over_http(mode, url, server.stderr.readline().split()[-1], **options) as client:
+                yield client
 
 
 async def call(client, tool, **arguments):
@@ -128,24 +157,6 @@ async def relay(mode):
             group.start_soon(lambda: client.call_tool("mcp__peer__linger", {}, progress_callback=on_progress))
             await heard.wait()
             group.cancel_scope.cancel()
-
-
-@contextlib.contextmanager
-def http_server(*flags):
-    server = subprocess.Popen([TOOLYARD, "mcp", "serve", "--http", "0", *flags], stderr=subprocess.PIPE, text=True)
-    try:
-        url = server.stderr.readline().split()[-1]
-        assert url.startswith("http://127.0.0.1:"), url
-        yield server, url
-    finally:
-        server.terminate()
-        server.wait(30)
-
-
-def over_http(mode, url, token):
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    http = httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False)
-    return connect(mode, streamable_http_client(url, http_client=http))
 
 
 async def gate(mode):

@@ -8,11 +8,12 @@ import sys
 from typing import Annotated
 
 import anyio
-from loopback import serve
 from mcp.server.mcpserver import Context, Elicit, Image, MCPServer, Resolve, Sample
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CreateMessageResult, SamplingMessage, TextContent
 from pydantic import BaseModel
+
+from loopback import serve
 
 server = MCPServer("peer", log_level="CRITICAL")
 
@@ -106,6 +107,12 @@ def ask_user():
 @server.tool()
 def greet(person: Annotated[Person, Resolve(ask_user)]) -> str:
     return f"Hello {person.name}, {person.age}"
+
+
+@server.tool()
+async def interrupt(ctx: Context) -> str:
+    """Asks in the middle of the call, which only the older era allows."""
+    return (await ctx.elicit("Who?", Person)).data.name
 
 
 @server.resource("memo://today")

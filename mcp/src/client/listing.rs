@@ -1,0 +1,46 @@
+//! Reads a server's list of tools, page by page.
+
+use std::collections::HashSet;
+
+use rmcp::ServiceError;
+use rmcp::model::{PaginatedRequestParams, ServerCapabilities, Tool};
+
+use super::connect::Session;
+
+const MAX_PAGES: usize = 1_000;
+const MAX_TOOLS: usize = 5_000;
+
+#[derive(Default, PartialEq)]
+pub(super) struct Listing {
+    /// No two have the same name.
+    pub tools: Vec<Tool>,
+    pub capabilities: ServerCapabilities,
+    /// Why the list is not whole.
+    pub warning: Option<String>,
+}
+
+pub(super) async fn read(session: &Session) -> Result<Listing, ServiceError> {
+    let capabilities = session.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+    let mut listing = Listing { capabilities, ..Listing::default() };
+    let (mut names, mut cursors, mut cursor) = (HashSet::new(), HashSet::new(), None);
+    for _ in 0..MAX_PAGES {
+        // Some servers end the list with an empty cursor, and then refuse it or start again.
+        let may_be_over = cursor.as_deref() == Some("") || listing.capabilities.tools.is_none();
+        let page = match session.list_tools(Some(PaginatedRequestParams::default().with_cursor(cursor))).await {
+            Err(ServiceError::McpError(_)) if may_be_over => return Ok(listing),
+            page => page?,
+        };
+        listing.tools.extend(page.tools.into_iter().filter(|tool| names.insert(tool.name.clone())));
+        if listing.tools.len() > MAX_TOOLS {
+            listing.tools.truncate(MAX_TOOLS);
+            listing.warning = Some(format!("only its first {MAX_TOOLS} tools are used"));
+            return Ok(listing);
+        }
+        cursor = page.next_cursor.filter(|next| cursors.insert(next.clone()));
+        if cursor.is_none() {
+            return Ok(listing);
+        }
+    }
+    listing.warning = Some(format!("only the first {MAX_PAGES} pages of its tools are used"));
+    Ok(listing)
+}
