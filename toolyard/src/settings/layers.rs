@@ -32,6 +32,7 @@ pub(crate) struct Layers {
     /// By dotted key: the variable or flag, and its text.
     overrides: BTreeMap<String, (String, String)>,
     /// The file that was read, if there is one.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only doctor reads it"))]
     pub(crate) file: Option<PathBuf>,
     /// Remarks on settings that were accepted and do nothing.
     pub(crate) notes: Vec<String>,

@@ -35,6 +35,8 @@ pub struct Settings {
     pub terminal: toolyard_environments::Settings,
     /// `[tool_output]`: how much of an output a result holds.
     pub tool_output: OutputSettings,
+    /// The most characters of one `read_file` page; 100,000 if unset.
+    pub file_read_max_chars: Option<usize>,
     /// `[approvals]`: which commands may run.
     pub approvals: guard::Settings,
     /// Commands, as globs, and classes of them, by key, that need no approval.
@@ -120,6 +122,7 @@ impl Settings {
             ("tool_output.max_bytes", self.tool_output.max_bytes as f64, 100.0..=1e7),
             ("tool_output.max_lines", self.tool_output.max_lines as f64, 1.0..=1e7),
             ("tool_output.max_line_length", self.tool_output.max_line_length as f64, 1.0..=1e7),
+            ("file_read_max_chars", self.files().max_chars as f64, 100.0..=1e7),
             ("terminal.timeout", terminal.timeout as f64, 1.0..=YEAR),
             ("terminal.max_foreground_timeout", terminal.max_foreground_timeout as f64, 1.0..=YEAR),
             ("terminal.daemon_term_grace_seconds", terminal.daemon_term_grace_seconds, 0.0..=3_600.0),
@@ -136,6 +139,14 @@ impl Settings {
         #[cfg(feature = "delegate")]
         self.delegation.check().map_err(SettingsError)?;
         Ok(())
+    }
+
+    pub(crate) fn files(&self) -> toolyard_fileops::Settings {
+        let mut files = toolyard_fileops::Settings::default();
+        files.max_lines = self.tool_output.max_lines;
+        files.max_line_length = self.tool_output.max_line_length;
+        files.max_chars = self.file_read_max_chars.unwrap_or(files.max_chars);
+        files
     }
 
     pub(crate) fn declare_toolsets(&self, toolsets: &mut Toolsets) {

@@ -21,6 +21,7 @@ pub(crate) struct ShortLived;
 pub(crate) fn before_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
     pool(host, settings)?.install(host);
     guard::install(host, settings)?;
+    host.provide(settings.files());
     #[cfg(feature = "codeexec")]
     host.provide(settings.code_execution.clone());
     #[cfg(feature = "web")]
