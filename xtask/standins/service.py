@@ -30,11 +30,15 @@ BODY_LIMIT = 32 << 20
 
 @dataclass
 class Fault:
-    """Refuses the next `times` calls of that name. If `lost`, they take effect and only the reply is dropped."""
+    """Lets `after` calls of that name pass, and refuses the next `times`.
+
+    If `lost`, they take effect and only the reply is dropped.
+    """
 
     call: str
     status: int = 503
     code: str = "INJECTED"
+    after: int = 0
     times: int = 1
     lost: bool = False
     containing: str = ""
@@ -110,6 +114,9 @@ class Service(ABC):
         self.calls.append(call)
         for fault in self._faults:
             if fault.call == call and fault.times > 0 and fault.containing.encode() in stdin:
+                if fault.after > 0:
+                    fault.after -= 1
+                    continue
                 fault.times -= 1
                 if not fault.lost:
                     raise Refusal(fault.status, fault.code)

@@ -21,6 +21,8 @@ pub(crate) struct Failure {
     pub(crate) status: Option<u16>,
     pub(crate) code: String,
     pub(crate) retry_after: Option<Duration>,
+    /// No connection was made, so the request certainly had no effect.
+    pub(crate) unreached: bool,
     message: String,
 }
 
@@ -28,7 +30,8 @@ impl Failure {
     fn unanswered(error: reqwest::Error) -> Self {
         let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
         let host = error.url().and_then(Url::host_str).unwrap_or("the service");
-        Self::silence(format_args!("no answer from {host}: {}", cause.unwrap_or(&error)))
+        let silence = Self::silence(format_args!("no answer from {host}: {}", cause.unwrap_or(&error)));
+        Self { unreached: error.is_connect(), ..silence }
     }
 
     /// No answer, or only part of one.
@@ -47,6 +50,7 @@ impl Failure {
             code: fields["code"].as_str().unwrap_or_default().to_owned(),
             retry_after: hint.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             message: format!("{} (HTTP {status})", text.trim().chars().take(MAX_MESSAGE_CHARS).collect::<String>()),
+            unreached: false,
         }
     }
 
@@ -113,6 +117,14 @@ fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
+    }
+}
+
+/// The token that `source` gave, if a header can carry it.
+pub(crate) fn parse_token(source: &str, text: &str) -> Result<String, String> {
+    match text.trim() {
+        token if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
+        _ => Err(format!("{source} holds a space, a line break or a character that no token has. Copy it again.")),
     }
 }
 
@@ -204,6 +216,14 @@ mod tests {
         assert_eq!(hint(r#"{"retry_after_seconds":2}"#), Some(Duration::from_secs(2)));
         assert_eq!(hint("{}"), Some(Duration::from_secs(9)));
         assert_eq!(hint(r#"{"retry_after_seconds":-1e300}"#), None);
+    }
+
+    #[test]
+    fn a_token_is_trimmed_and_a_garbled_one_is_refused_without_being_shown() {
+        assert_eq!(parse_token("KEY", " abc-1\r\n").unwrap(), "abc-1");
+        for garbled in ["abc\ndef", "Bearer abc", "\u{201c}abc\u{201d}", " "] {
+            assert!(parse_token("KEY", garbled).is_err_and(|error| error.contains("KEY") && !error.contains("abc")));
+        }
     }
 
     #[test]

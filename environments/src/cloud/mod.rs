@@ -7,8 +7,10 @@
 mod channel;
 mod held;
 pub(crate) mod http;
+mod progress;
 mod record;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +26,7 @@ use crate::{Backend, Capabilities, ChannelKind, Error, Launcher, Progress, Provi
 pub(crate) const LABEL: &str = "toolyard";
 /// Holds the key of the sandbox's record.
 pub(crate) const KEY_LABEL: &str = "toolyard-key";
+const IDLE_SECONDS: RangeInclusive<u64> = 60..=86_400;
 
 /// One way of getting sandboxes.
 #[async_trait]
@@ -41,7 +44,9 @@ pub(crate) trait Service: Send + Sync {
         Vec::new()
     }
 
-    async fn probe(&self) -> Result<(), Error>;
+    async fn probe(&self) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Attaches to the record's sandbox, resuming it if need be, or makes one and saves its id.
     async fn start(&self, record: &mut Record, progress: &Progress) -> Result<Arc<dyn Sandbox>, Error>;
@@ -92,7 +97,23 @@ fn unlockable(cause: std::io::Error) -> Error {
 
 /// How long a sandbox runs on after the last toolyard process that held it has died.
 pub(crate) fn idle_limit(setup: &Setup) -> Duration {
-    Duration::from_secs(setup.settings.cloud_idle_seconds.clamp(60, 86_400))
+    Duration::from_secs(setup.settings.cloud_idle_seconds)
+}
+
+fn check_settings(setup: &Setup, image: &str) -> Result<(), Error> {
+    let (seconds, cores) = (setup.settings.cloud_idle_seconds, setup.settings.container_cpu);
+    let problem = if !IDLE_SECONDS.contains(&seconds) {
+        let (least, most) = IDLE_SECONDS.into_inner();
+        format!("terminal.cloud_idle_seconds is {seconds}; set it to between {least} and {most}.")
+    } else if !(cores.is_finite() && cores >= 0.0) {
+        format!("terminal.container_cpu is {cores}; set it to a number of cores, or to 0 for the service's default.")
+    } else if image.is_empty() || image.contains(char::is_whitespace) {
+        // Modal writes the reference into a Dockerfile.
+        format!("{image:?} is not an image reference. Name one like `debian:bookworm`.")
+    } else {
+        return Ok(());
+    };
+    Err(Error::Unavailable(problem))
 }
 
 /// A backend made of services, of which the settings and credentials choose one.
@@ -101,6 +122,8 @@ pub(crate) struct Cloud {
     pub(crate) chosen: Result<Arc<dyn Service>, Error>,
     /// All that may have sandboxes to list.
     pub(crate) services: Vec<Arc<dyn Service>>,
+    /// The name of each service, whether or not it has credentials.
+    pub(crate) names: &'static [&'static str],
 }
 
 #[async_trait]
@@ -119,21 +142,22 @@ impl Provider for Cloud {
     }
 
     async fn probe(&self) -> Result<(), Error> {
-        self.chosen.clone()?.probe().await
+        let service = self.chosen.clone()?;
+        check_settings(&self.setup, service.default_image())?;
+        service.probe().await
     }
 
     async fn open(&self, spec: &SandboxSpec, progress: Progress) -> Result<Arc<dyn Backend>, Error> {
         let service = self.chosen.clone()?;
-        service.probe().await?;
         let wanted = Record::new(&self.setup, &*service, spec);
-        let gate = Gate::enter(wanted.folder()).await.map_err(unlockable)?;
-        let mut record = wanted.load_or_save()?;
-        let sandbox = service.start(&mut record, &progress).await?;
-        let hold = gate.hold().map_err(unlockable)?;
-        Ok(Arc::new(Launcher::new(Held::new(sandbox, record, hold, idle_limit(&self.setup)))))
+        check_settings(&self.setup, &wanted.image)?;
+        service.probe().await?;
+        let held = progress::with_reminders(progress, |progress| self.hold(&*service, wanted, progress)).await?;
+        Ok(Arc::new(Launcher::new(held)))
     }
 
     async fn list(&self) -> Result<Vec<SandboxInfo>, Error> {
+        self.check_reach()?;
         let mut listed = Vec::new();
         for service in &self.services {
             let (records, sightings) = self.survey(&**service).await?;
@@ -151,6 +175,7 @@ impl Provider for Cloud {
     }
 
     async fn prune(&self) -> Result<Vec<SandboxInfo>, Error> {
+        self.check_reach()?;
         let mut removed = Vec::new();
         for service in &self.services {
             let (records, sightings) = self.survey(&**service).await?;
@@ -169,6 +194,34 @@ impl Provider for Cloud {
 }
 
 impl Cloud {
+    async fn hold(&self, service: &dyn Service, wanted: Record, progress: Progress) -> Result<Held, Error> {
+        let gate = Gate::enter(wanted.folder()).await.map_err(unlockable)?;
+        let mut record = wanted.load_or_save()?;
+        let mut sandbox = service.start(&mut record, &progress).await?;
+        if record.time_until_saving().is_some_and(|wait| wait.is_zero()) {
+            progress("Saving the files of a sandbox that is near its time limit");
+            if let Err(cause) = sandbox.release(&mut record).await {
+                tracing::warn!("{cause}");
+            }
+            sandbox = service.start(&mut record, &progress).await?;
+        }
+        Ok(Held::new(sandbox, record, gate.hold().map_err(unlockable)?, idle_limit(&self.setup)))
+    }
+
+    /// Sandboxes that these settings cannot reach may still cost money, so they are never passed over in silence.
+    fn check_reach(&self) -> Result<(), Error> {
+        for name in self.names {
+            let service = self.services.iter().find(|service| service.name() == *name);
+            let count = Record::count_beyond(&self.setup, name, service.map(|service| &**service));
+            if count > 0 && self.services.is_empty() {
+                return self.chosen.clone().map(drop);
+            } else if count > 0 {
+                tracing::warn!("left out {count} of {name}'s sandboxes, made with other credentials or another URL");
+            }
+        }
+        Ok(())
+    }
+
     /// A service that this home folder has never used is not contacted.
     async fn survey(&self, service: &dyn Service) -> Result<(Vec<Record>, Vec<Sighting>), Error> {
         let Some(records) = Record::all(&self.setup, service)? else { return Ok(Default::default()) };

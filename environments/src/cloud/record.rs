@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -11,6 +12,8 @@ use crate::{Error, SandboxSpec, Setup, random_id};
 
 const VERSION: u64 = 1;
 const FILE_NAME: &str = "sandbox.json";
+/// How long before the service's time limit a persistent sandbox is saved.
+const SAVING_MARGIN: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -22,6 +25,8 @@ pub(crate) struct Record {
     pub(crate) persistent: bool,
     /// The sandbox that holds the newest files, if one does.
     pub(crate) sandbox: Option<String>,
+    /// When the service will end it whatever is done, in seconds since 1970.
+    ends_at: Option<u64>,
     /// Saved disks, oldest first. Each may be built on the one before.
     pub(crate) snapshots: Vec<String>,
     #[serde(skip)]
@@ -35,6 +40,10 @@ pub(crate) fn digest(parts: &[&str]) -> String {
 
 fn service_folder(setup: &Setup, service: &dyn Service) -> PathBuf {
     setup.sandbox_dir().join(service.name()).join(digest(&[&service.place()]))
+}
+
+fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 fn trouble(path: &Path, cause: impl std::fmt::Display) -> Error {
@@ -62,6 +71,16 @@ impl Record {
         folders.sort();
         let readable = |folder: &PathBuf| Self::load(folder).inspect_err(|error| tracing::warn!("{error}")).ok()?;
         Ok(Some(folders.iter().filter_map(readable).collect()))
+    }
+
+    /// How many records there are under this name, other than the service's own.
+    pub(super) fn count_beyond(setup: &Setup, name: &str, service: Option<&dyn Service>) -> usize {
+        let children = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let own = service.map(|service| service_folder(setup, service));
+        let places = children(setup.sandbox_dir().join(name)).map(|entry| entry.path());
+        let tasks = places.filter(|place| Some(place) != own.as_ref()).flat_map(children);
+        let records = tasks.filter_map(|task| Self::load(&task.path()).ok()?);
+        records.filter(|record| record.sandbox.is_some() || !record.snapshots.is_empty()).count()
     }
 
     fn load(folder: &Path) -> Result<Option<Self>, Error> {
@@ -109,8 +128,14 @@ impl Record {
     }
 
     pub(crate) fn set_sandbox(&mut self, id: Option<&str>) -> Result<(), Error> {
-        self.sandbox = id.map(str::to_owned);
+        (self.sandbox, self.ends_at) = (id.map(str::to_owned), None);
         self.save()
+    }
+
+    /// Zero once the files are due to be saved, and `None` if they never will be.
+    pub(super) fn time_until_saving(&self) -> Option<Duration> {
+        let end = Duration::from_secs(self.ends_at.filter(|_| self.persistent)?);
+        Some(end.saturating_sub(SAVING_MARGIN).saturating_sub(now()))
     }
 
     pub(super) fn delete(&self) -> Result<(), Error> {
@@ -133,6 +158,23 @@ impl Record {
 
 #[cfg(feature = "modal")]
 impl Record {
+    /// Notes a new sandbox that the service will end after `lifetime`.
+    pub(crate) fn set_mortal_sandbox(&mut self, id: &str, lifetime: Duration) -> Result<(), Error> {
+        (self.sandbox, self.ends_at) = (Some(id.to_owned()), Some((now() + lifetime).as_secs()));
+        self.save()
+    }
+
+    /// Reports a snapshot that failed.
+    pub(crate) fn not_saved(&self, cause: &Error) -> Error {
+        Error::Unavailable(format!(
+            "The files of task `{}` were not saved. {}. Sandbox {} is left running until its idle limit; a command \
+             before then finds the files, and saves them when it ends.",
+            self.task,
+            cause.to_string().trim_end_matches('.'),
+            self.sandbox.as_deref().unwrap_or_default()
+        ))
+    }
+
     /// Reports, once, that the sandbox ended with no snapshot taken.
     pub(crate) fn report_unsaved(&mut self) -> Error {
         let id = self.sandbox.clone().unwrap_or_default();
@@ -168,6 +210,7 @@ mod tests {
             image: "debian:bookworm".into(),
             persistent: true,
             sandbox: Some("sb-newest".into()),
+            ends_at: Some(1_800_000_000),
             snapshots: vec!["im-first".into(), "im-second".into()],
             folder: PathBuf::new(),
         };

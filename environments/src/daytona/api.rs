@@ -53,6 +53,15 @@ pub(super) struct Description {
 }
 
 impl Description {
+    fn or_deleted(id: &str, answer: Result<Self, Failure>) -> Result<Self, Error> {
+        match answer {
+            Err(failure) if failure.status == Some(404) => {
+                Ok(Self { id: id.into(), status: "deleted".into(), ..Self::default() })
+            }
+            described => described.map_err(unavailable("describe the sandbox")),
+        }
+    }
+
     pub(super) fn label(&self, name: &str) -> Option<&str> {
         self.labels.as_ref()?.get(name).map(String::as_str)
     }
@@ -79,6 +88,7 @@ pub(super) fn unavailable(action: &str) -> impl Fn(Failure) -> Error {
         let advice = match failure.status {
             Some(401 | 403) => "Check DAYTONA_API_KEY.",
             _ if failure.code == "LIMIT_EXCEEDED" => "Lower the container sizes, or run `toolyard env prune`.",
+            _ if failure.unreached => "Check the network, and DAYTONA_V2_API_URL if it is set.",
             _ if failure.is_transient() => "Try again.",
             _ => "Check the terminal settings.",
         };
@@ -119,7 +129,7 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(setup: &Setup) -> Result<Self, Error> {
-        let key = setup.variable("DAYTONA_API_KEY").map(str::trim).ok_or_else(|| {
+        let key = setup.variable("DAYTONA_API_KEY").ok_or_else(|| {
             Error::Unavailable("The daytona backend needs DAYTONA_API_KEY. Make a key in Daytona's dashboard.".into())
         })?;
         // Falling back on the cloud would send the key, and the commands, where the user did not point them.
@@ -130,7 +140,8 @@ impl Api {
             )));
         }
         let origin = http::parse_url(URL_VARIABLE, setup.variable(URL_VARIABLE).unwrap_or(DEFAULT_URL));
-        Ok(Self { origin: origin.map_err(Error::Unavailable)?, key: key.into(), client: OnceLock::new() })
+        let key = http::parse_token("DAYTONA_API_KEY", key).map_err(Error::Unavailable)?;
+        Ok(Self { origin: origin.map_err(Error::Unavailable)?, key, client: OnceLock::new() })
     }
 
     pub(super) fn client(&self) -> Result<&Client, Failure> {
@@ -147,7 +158,12 @@ impl Api {
     }
 
     async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
-        READ.run(|| self.call(Method::GET, path, |request| request)).await
+        self.call(Method::GET, path, |request| request).await
+    }
+
+    /// One read of a wait.
+    async fn watch<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
+        READ.run(|| self.read(path)).await
     }
 
     /// Returns the id of the registry image once Daytona has it. The name is made from the reference, so it is
@@ -157,9 +173,9 @@ impl Api {
         let mut image = self.find_or_import(&name, reference).await.map_err(unavailable("import the image"))?;
         let mut pace = Pace::new(IMAGE_DEADLINE);
         while !matches!(image.status.as_str(), "ready" | "failed" | "error") {
-            progress(&format!("Daytona is importing {reference} ({} s)", pace.started.elapsed().as_secs()));
+            progress(&format!("Daytona is importing {reference}"));
             pace.wait("image", &image.status).await?;
-            image = self.read(&["images", &image.id]).await.map_err(unavailable("import the image"))?;
+            image = self.watch(&["images", &image.id]).await.map_err(unavailable("import the image"))?;
         }
         if image.status == "ready" {
             return Ok(image.id);
@@ -188,12 +204,11 @@ impl Api {
     }
 
     pub(super) async fn describe(&self, id: &str) -> Result<Description, Error> {
-        match self.read(&["sandboxes", id]).await {
-            Err(failure) if failure.status == Some(404) => {
-                Ok(Description { id: id.into(), status: "deleted".into(), ..Description::default() })
-            }
-            described => described.map_err(unavailable("describe the sandbox")),
-        }
+        Description::or_deleted(id, self.read(&["sandboxes", id]).await)
+    }
+
+    async fn watch_sandbox(&self, id: &str) -> Result<Description, Error> {
+        Description::or_deleted(id, self.watch(&["sandboxes", id]).await)
     }
 
     pub(super) async fn resume(&self, id: &str, progress: &Progress) -> Result<Liveness, Error> {
@@ -215,7 +230,7 @@ impl Api {
                 status => progress(&format!("The Daytona sandbox is {status}")),
             }
             pace.wait("sandbox", &sandbox.status).await?;
-            sandbox = self.describe(&sandbox.id).await?;
+            sandbox = self.watch_sandbox(&sandbox.id).await?;
         }
     }
 
@@ -232,7 +247,7 @@ impl Api {
         let asked = self.call::<IgnoredAny>(Method::POST, &["sandboxes", id, "stop"], |request| request).await;
         let mut pace = Pace::new(STOP_DEADLINE);
         loop {
-            match (self.describe(id).await?.status.as_str(), &asked) {
+            match (self.watch_sandbox(id).await?.status.as_str(), &asked) {
                 ("stopped" | "paused" | "deleting" | "deleted" | "failed" | "lost", _) => return Ok(()),
                 ("running", Err(_)) => return asked.map(drop).map_err(unavailable("stop the sandbox")),
                 (status, _) => pace.wait("sandbox", status).await?,
@@ -242,7 +257,7 @@ impl Api {
 
     pub(super) async fn delete(&self, id: &str) -> Result<(), Error> {
         let asked = self.call::<IgnoredAny>(Method::DELETE, &["sandboxes", id], |request| request).await;
-        if asked.is_err() && matches!(self.describe(id).await?.status.as_str(), "deleting" | "deleted") {
+        if asked.is_err() && matches!(self.watch_sandbox(id).await?.status.as_str(), "deleting" | "deleted") {
             return Ok(());
         }
         asked.map(drop).map_err(unavailable("delete the sandbox"))

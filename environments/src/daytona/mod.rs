@@ -14,10 +14,13 @@ use self::toolbox::Toolbox;
 use crate::cloud::{Cloud, Far, KEY_LABEL, LABEL, Record, Refusal, Sandbox, Service, Sighting, digest, idle_limit};
 use crate::{ChannelKind, Error, Progress, Provider, Setup, random_id};
 
+const NAME: &str = "daytona";
+
 pub(crate) fn provider(setup: &Arc<Setup>) -> Result<Arc<dyn Provider>, Error> {
     let daytona = |api| Arc::new(Daytona { setup: Arc::clone(setup), api: Arc::new(api) }) as Arc<dyn Service>;
     let chosen = Api::new(setup).map(daytona);
-    Ok(Arc::new(Cloud { setup: Arc::clone(setup), services: chosen.iter().cloned().collect(), chosen }))
+    let services = chosen.iter().cloned().collect();
+    Ok(Arc::new(Cloud { setup: Arc::clone(setup), chosen, services, names: &[NAME] }))
 }
 
 struct Daytona {
@@ -76,7 +79,7 @@ impl Daytona {
 #[async_trait]
 impl Service for Daytona {
     fn name(&self) -> &'static str {
-        "daytona"
+        NAME
     }
 
     fn place(&self) -> String {
@@ -89,10 +92,6 @@ impl Service for Daytona {
 
     fn has_pty(&self) -> bool {
         true
-    }
-
-    async fn probe(&self) -> Result<(), Error> {
-        Ok(())
     }
 
     async fn start(&self, record: &mut Record, progress: &Progress) -> Result<Arc<dyn Sandbox>, Error> {

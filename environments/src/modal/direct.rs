@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -11,10 +12,11 @@ use crate::cloud::{Far, KEY_LABEL, LABEL, Record, Refusal, Sandbox, Service, Sig
 use crate::ondemand::{Bundle, Packages};
 use crate::{ChannelKind, Error, Progress, Setup, lock};
 
+pub(super) const NAME: &str = "modal";
 const SDK: Bundle =
-    Bundle { name: "modal", pins: include_str!("requirements.txt"), folder_variable: "TOOLYARD_MODAL_PACKAGES" };
+    Bundle { name: NAME, pins: include_str!("requirements.txt"), folder_variable: "TOOLYARD_MODAL_PACKAGES" };
 /// The longest that Modal lets a sandbox live.
-const LIFETIME_SECONDS: u64 = 86_400;
+const LIFETIME: Duration = Duration::from_secs(86_400);
 const LEASE_FILE: &str = "/.toolyard-lease";
 /// The sandbox's main process, which ends it once the lease file stops coming back. Modal's own idle limit
 /// is not enough: it counts a waiting launcher as activity.
@@ -71,7 +73,7 @@ impl Direct {
             None => format!("Creating a Modal sandbox from {}; a new image takes minutes to build", record.image),
         });
         let options = json!({
-            "timeout": LIFETIME_SECONDS,
+            "timeout": LIFETIME.as_secs(),
             "idle_timeout": idle,
             "tags": {LABEL: "1", KEY_LABEL: record.key},
             "cpu": Some(settings.container_cpu).filter(|cores| *cores > 0.0),
@@ -89,12 +91,12 @@ impl Direct {
 #[async_trait]
 impl Service for Direct {
     fn name(&self) -> &'static str {
-        "modal"
+        NAME
     }
 
     fn place(&self) -> String {
         let parts = ["MODAL_SERVER_URL", "MODAL_PROFILE", "MODAL_ENVIRONMENT"];
-        format!("modal:{}", parts.map(|name| self.setup.variable(name).unwrap_or_default()).join(" ").trim_end())
+        format!("modal {}", parts.map(|name| self.setup.variable(name).unwrap_or_default()).join(" ")).trim_end().into()
     }
 
     fn default_image(&self) -> &str {
@@ -121,7 +123,7 @@ impl Service for Direct {
             };
         }
         let id = self.create(&sidecar, record, progress).await?;
-        record.set_sandbox(Some(&id))?;
+        record.set_mortal_sandbox(&id, LIFETIME)?;
         Ok(Arc::new(Running { sidecar, id }))
     }
 
@@ -166,14 +168,9 @@ impl Sandbox for Running {
     async fn release(&self, record: &mut Record) -> Result<(), Error> {
         let request = json!({"sandbox": self.id});
         if record.persistent {
-            let snapshot = self.sidecar.call("snapshot", request.clone()).await.map_err(|refusal| {
-                Error::Unavailable(format!(
-                    "The files of task `{}` were not saved. {}. Sandbox {} is left running until its idle limit; \
-                     a command before then finds the files, and saves them when it ends.",
-                    record.task,
-                    plain(refusal),
-                    self.id
-                ))
+            let snapshot = self.sidecar.call("snapshot", request.clone()).await.map_err(|refusal| match refusal {
+                Refusal::Ended => plain(refusal),
+                Refusal::Failed(cause) => record.not_saved(&cause),
             })?;
             record.snapshots.push(snapshot);
             record.set_sandbox(None)?;

@@ -31,6 +31,9 @@ const RETRY: Retry = Retry {
     longest_pause: Duration::from_secs(5),
     budget: Duration::from_secs(30),
 };
+/// With no sandbox at stake yet, a gateway that cannot be reached at all is reported at once.
+const COLD_START: Retry =
+    Retry { when: |failure| failure.is_transient() && !failure.unreached, budget: Duration::from_secs(120), ..RETRY };
 
 pub(super) struct Gateway {
     pub(super) origin: Url,
@@ -79,7 +82,8 @@ fn stored_token(path: &Path) -> Result<Option<String>, String> {
         format!("{} is not valid JSON: {cause}. Repair it, or set {TOKEN_VARIABLE}.", path.display())
     })?;
     let token = fields["providers"]["nous"]["access_token"].as_str().map(str::trim);
-    Ok(token.filter(|token| !token.is_empty()).map(str::to_owned))
+    let source = format!("The access token in {}", path.display());
+    token.filter(|token| !token.is_empty()).map(|token| http::parse_token(&source, token)).transpose()
 }
 
 impl Gateway {
@@ -87,7 +91,7 @@ impl Gateway {
     pub(super) fn new(setup: &Setup) -> Result<Option<Self>, String> {
         let file = setup.home.join("auth.json");
         let (token, token_file) = match setup.variable(TOKEN_VARIABLE) {
-            Some(token) => (Some(token.trim().to_owned()), None),
+            Some(token) => (Some(http::parse_token(TOKEN_VARIABLE, token)?), None),
             None => (stored_token(&file)?, Some(file)),
         };
         let Some(token) = token.map(Mutex::new) else { return Ok(None) };
@@ -133,8 +137,7 @@ impl Gateway {
     pub(super) async fn create(&self, body: &Value) -> Result<String, Failure> {
         let key = uuid::Uuid::new_v4().to_string();
         let finish = |request: RequestBuilder| request.header("x-idempotency-key", &key).json(body);
-        let cold_start = Retry { budget: Duration::from_secs(120), ..RETRY };
-        let created: Value = cold_start.run(|| self.call(Method::POST, &[], finish)).await?;
+        let created: Value = COLD_START.run(|| self.call(Method::POST, &[], finish)).await?;
         created["id"].as_str().map(str::to_owned).ok_or_else(|| Failure::malformed("it holds no sandbox id"))
     }
 
@@ -162,6 +165,7 @@ impl Gateway {
         }
         let attempt = || async {
             match self.call(Method::POST, &[exec.sandbox, "execs"], |request| request.json(&body)).await {
+                Err(failure) if failure.unreached => Err(failure),
                 Err(failure) if failure.is_transient() || failure.status == Some(409) => match self.poll(exec).await {
                     Err(unknown) if is_gone(&unknown) => Err(failure),
                     known => known,

@@ -11,8 +11,9 @@ use super::gateway::{Exec, Gateway, is_gone};
 use super::relay::Relay;
 use crate::cloud::http::Failure;
 use crate::cloud::{Far, Record, Refusal, Sandbox, Service, Sighting, idle_limit};
-use crate::{ChannelKind, Error, Progress, Setup};
+use crate::{ChannelKind, Error, Progress, Settings, Setup};
 
+pub(super) const NAME: &str = "modal-managed";
 /// The gateway ends every sandbox after this long.
 pub(super) const LIFETIME: Duration = Duration::from_secs(3_600);
 const SHORTEST_IDLE_LIMIT: Duration = Duration::from_secs(300);
@@ -25,6 +26,7 @@ pub(super) struct Managed {
 fn unavailable(action: &str, failure: &Failure) -> Error {
     let advice = match failure.status {
         Some(401 | 403) => "Sign in again, or check TOOL_GATEWAY_USER_TOKEN.",
+        _ if failure.unreached => "Check the network, and MODAL_GATEWAY_URL if it is set.",
         _ if failure.is_transient() => "Try again.",
         _ => "Check the terminal settings.",
     };
@@ -49,12 +51,13 @@ impl Managed {
     }
 
     async fn create(&self, record: &Record) -> Result<String, Error> {
-        let settings = &self.setup.settings;
+        let (settings, defaults) = (&self.setup.settings, Settings::default());
         let mut body = json!({
             "image": record.image,
             "cwd": "/root",
-            "cpu": settings.container_cpu,
-            "memoryMiB": settings.container_memory,
+            // The gateway needs both, and 0 asks for the default.
+            "cpu": if settings.container_cpu > 0.0 { settings.container_cpu } else { defaults.container_cpu },
+            "memoryMiB": if settings.container_memory > 0 { settings.container_memory } else { defaults.container_memory },
             "timeoutMs": LIFETIME.as_millis(),
             "idleTimeoutMs": self.idle_limit().as_millis(),
             "persistentFilesystem": record.persistent,
@@ -76,7 +79,7 @@ fn logical_key(record: &Record) -> String {
 #[async_trait]
 impl Service for Managed {
     fn name(&self) -> &'static str {
-        "modal-managed"
+        NAME
     }
 
     fn place(&self) -> String {
@@ -95,10 +98,6 @@ impl Service for Managed {
         vec![self.gateway.secret()]
     }
 
-    async fn probe(&self) -> Result<(), Error> {
-        Ok(())
-    }
-
     async fn start(&self, record: &mut Record, progress: &Progress) -> Result<Arc<dyn Sandbox>, Error> {
         if let Some(running) = record.sandbox.as_deref().map(|id| self.running(id)) {
             return match running.renew().await {
@@ -113,7 +112,7 @@ impl Service for Managed {
             running.terminate(Files::Discard).await?;
             return Err(record.missing("the gateway's snapshot"));
         }
-        record.set_sandbox(Some(&running.id))?;
+        record.set_mortal_sandbox(&running.id, LIFETIME)?;
         Ok(Arc::new(running))
     }
 
@@ -189,7 +188,7 @@ impl Sandbox for Running {
             return self.terminate(Files::Discard).await;
         }
         let marked = self.test(&format!("touch {RESTORED_MARK}")).await?;
-        self.terminate(Files::Save).await?;
+        self.terminate(Files::Save).await.map_err(|cause| record.not_saved(&cause))?;
         record.snapshots = if marked { vec![logical_key(record)] } else { Vec::new() };
         record.set_sandbox(None)
     }

@@ -39,7 +39,8 @@ pub(crate) fn provider(setup: &Arc<Setup>) -> Result<Arc<dyn Provider>, Error> {
         }),
         other => Err(format!("`{other}` is not a Modal mode. Set TERMINAL_MODAL_MODE to auto, direct or managed.")),
     };
-    Ok(Arc::new(Cloud { setup: Arc::clone(setup), chosen: chosen.map_err(Error::Unavailable), services }))
+    let (chosen, names) = (chosen.map_err(Error::Unavailable), &[direct::NAME, managed::NAME]);
+    Ok(Arc::new(Cloud { setup: Arc::clone(setup), chosen, services, names }))
 }
 
 #[cfg(test)]

@@ -67,7 +67,11 @@ class Operations:
         return int(await (await self.exec(sandbox, command)).wait.aio())
 
     async def snapshot(self, sandbox: str) -> str:
-        return str((await self._handle(sandbox).snapshot_filesystem.aio(ttl=None)).object_id)
+        try:
+            return str((await self._handle(sandbox).snapshot_filesystem.aio(ttl=None)).object_id)
+        except Exception:
+            await self.check(sandbox)
+            raise
 
     async def terminate(self, sandbox: str) -> None:
         handle = self._handle(sandbox)
@@ -108,7 +112,7 @@ class Relay:
                 await asyncio.wait([group.create_task(self._copy(*output)) for output in outputs])
                 await self._send(EXIT, str(await self._process.wait.aio()).encode())
                 feeding.cancel()
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
             await self._send(FAILURE, describe(error).encode())
             # The end of its input is the only way to tell a command that nobody listens.
             with contextlib.suppress(Exception):
@@ -150,7 +154,7 @@ async def answer(operations: Operations, reader: asyncio.StreamReader, writer: a
             result = await getattr(operations, name)(**arguments)
         except Missing:
             writer.write(b'"missing"\n')
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
             writer.write(json.dumps({"failed": describe(error)}).encode() + b"\n")
         else:
             writer.write(json.dumps({"done": None if name == "exec" else result}).encode() + b"\n")

@@ -102,7 +102,8 @@ impl Sidecar {
         let folder = tempfile::Builder::new().prefix("toolyard-modal-").permissions(private).tempdir_in(temp);
         let folder = folder.map_err(|cause| broken(format_args!("it needs a folder in {temp}: {cause}")))?;
         let socket = folder.path().join("socket");
-        command.arg(&socket).envs(self.setup.variables.iter().filter(|(name, _)| name.starts_with("MODAL_")));
+        let own = self.setup.variables.iter().filter(|(name, _)| name.starts_with("MODAL_"));
+        command.arg(&socket).envs(own.map(|(name, value)| (name, value.trim())));
         let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().map_err(broken)?;
         let log = AbortOnDropHandle::new(tokio::spawn(read_log(child.stderr.take())));
@@ -130,7 +131,7 @@ impl Sidecar {
             Ok(Ok((Reply::Done(value), connection))) => Ok((value, connection)),
             Ok(Ok((Reply::Missing, _))) => Err(Refusal::Ended),
             Ok(Ok((Reply::Failed(cause), _))) if cause.starts_with("AuthError") => {
-                Err(failed(format!("{cause}. Check MODAL_TOKEN_ID and MODAL_TOKEN_SECRET.")))
+                Err(failed(format!("{}. Check MODAL_TOKEN_ID and MODAL_TOKEN_SECRET.", cause.trim_end_matches('.'))))
             }
             Ok(Ok((Reply::Failed(cause), _))) => Err(failed(cause)),
             Ok(Err(error)) => Err(error.into()),

@@ -6,7 +6,7 @@
 mod python;
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -131,11 +131,11 @@ impl Packages {
         }
         let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(self.parent())?;
         let target = staging.path().join("new");
-        let mut pip = python::command(&python.program, &self.setup);
+        let mut pip = python::command(&self.python_with_pip(python, staging.path()).await?, &self.setup);
         pip.arg("-P").args(PIP_INSTALL).arg(&target).args(self.bundle.pins.lines()).env("TMPDIR", staging.path());
         pip.args(["--quiet", "--no-input", "--no-compile", "--disable-pip-version-check"]).stdout(Stdio::null());
         pip.env("PIP_USER", "0").env("PIP_REQUIRE_VIRTUALENV", "0");
-        let output = tokio::time::timeout(INSTALL_DEADLINE, pip.output()).await??;
+        let output = finish(&mut pip).await?;
         if !output.status.success() || !self.is_complete(&target) {
             let complaint = String::from_utf8_lossy(&output.stderr);
             return Err(std::io::Error::other(complaint.trim().lines().last().unwrap_or("pip gave no reason")));
@@ -143,6 +143,24 @@ impl Packages {
         _ = std::fs::rename(folder, staging.path().join("old"));
         std::fs::rename(target, folder)
     }
+
+    /// Many a virtual environment is made without pip, though its Python can make one that has it.
+    async fn python_with_pip(&self, python: &Python, staging: &Path) -> std::io::Result<PathBuf> {
+        let run = || python::command(&python.program, &self.setup);
+        if finish(run().args(["-P", "-c", "import pip"])).await?.status.success() {
+            return Ok(python.program.clone());
+        }
+        let venv = staging.join("venv");
+        if finish(run().args(["-I", "-m", "venv"]).arg(&venv)).await?.status.success() {
+            return Ok(venv.join("bin/python"));
+        }
+        Err(std::io::Error::other("this Python has no pip; install that first, on Debian as python3-pip"))
+    }
+}
+
+async fn finish(command: &mut Command) -> std::io::Result<Output> {
+    let late = |_| std::io::Error::other(format!("it took more than {} s", INSTALL_DEADLINE.as_secs()));
+    tokio::time::timeout(INSTALL_DEADLINE, command.output()).await.map_err(late)?
 }
 
 #[cfg(test)]

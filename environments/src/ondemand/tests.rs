@@ -7,7 +7,7 @@ use crate::Settings;
 
 /// The wheel also holds a `json` module, which must never win over the standard one.
 const MAKE_WHEEL: &str = r#"
-import pip, zipfile
+import ensurepip, pip, zipfile
 with zipfile.ZipFile("Tiny_Kit-1.0-py3-none-any.whl", "w") as wheel:
     wheel.writestr("tiny_kit.py", "ANSWER = 42")
     wheel.writestr("json.py", "raise SystemExit('shadowed')")
@@ -31,7 +31,7 @@ async fn scratch(settings: Settings) -> Option<(TempDir, Arc<Setup>)> {
         return Some((folder, Arc::new(setup)));
     }
     assert!(std::env::var("TOOLYARD_TEST_STRICT").as_deref() != Ok("1"), "Python 3.11 with pip is missing");
-    eprintln!("skipped: needs Python 3.11 or later, with pip");
+    eprintln!("skipped: needs Python 3.11 or later, with pip and venv");
     None
 }
 
@@ -62,6 +62,17 @@ async fn installs_that_race_leave_one_whole_folder_at_the_end_of_the_path() {
     let answer = Ok("42 True False\n".to_owned());
     assert_eq!(tokio::join!(run(&first), run(&second)), (answer.clone(), answer));
     assert_eq!(folders(&first).len(), 1);
+}
+
+#[tokio::test]
+async fn a_python_without_pip_can_install() {
+    let Some((folder, setup)) = scratch(Settings::default()).await else { return };
+    let (mut setup, bare) = (Setup::clone(&setup), folder.path().join("bare"));
+    let mut venv = Command::new(Python::find(&setup).await.unwrap().program);
+    assert!(venv.args(["-m", "venv", "--without-pip"]).arg(&bare).status().await.unwrap().success());
+    setup.variables.insert("TOOLYARD_PYTHON".into(), bare.join("bin/python").display().to_string());
+    let packages = packages(&Arc::new(setup), "tiny-kit==1.0");
+    assert_eq!((run(&packages).await.unwrap().as_str(), folders(&packages).len()), ("42 True False\n", 1));
 }
 
 #[tokio::test]

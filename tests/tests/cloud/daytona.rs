@@ -11,7 +11,7 @@ fn the_official_sdk_accepts_the_stand_in() {
 }
 
 #[tokio::test]
-async fn only_a_refusal_for_capacity_is_retried_and_a_lost_create_makes_no_second_sandbox() {
+async fn only_what_the_official_client_retries_is_retried_and_a_lost_create_makes_no_second_sandbox() {
     let Some(service) = StandIn::start("daytona") else { return };
     service.fail("create", 500);
     assert_refused(service.once("true").await, "HTTP 500");
@@ -24,6 +24,9 @@ async fn only_a_refusal_for_capacity_is_retried_and_a_lost_create_makes_no_secon
     service.fail("create", 429);
     assert_eq!(service.once("echo made | tee note").await.unwrap(), "made");
     service.fail("get", 502);
+    assert_refused(service.once("true").await, "HTTP 502");
+    // After the first, the reads are those of a wait.
+    service.control("fault", json!({"call": "get", "status": 502, "after": 1}));
     service.fail("start", 503);
     assert_eq!(service.once("cat note").await.unwrap(), "made");
     assert_eq!((service.sandboxes().len(), service.calls("create_image")), (1, 1));
@@ -68,7 +71,7 @@ async fn the_lease_stops_an_abandoned_sandbox_although_its_command_runs() {
     let renewals = service.calls("set_policy");
     service.advance(500);
     tokio::time::pause();
-    tokio::time::advance(std::time::Duration::from_secs(121)).await;
+    tokio::time::advance(std::time::Duration::from_secs(16)).await;
     tokio::time::resume();
     eventually("the lease is renewed", || service.calls("set_policy") > renewals).await;
     run(&pool, "true").await.unwrap();
@@ -103,6 +106,19 @@ async fn listing_pages_and_prune_takes_strays_but_not_another_homes_sandboxes() 
     assert_eq!(provider.prune().await.unwrap(), listed[..1]);
     assert_eq!(provider.list().await.unwrap(), listed[1..]);
     service.assert_faults_spent();
+}
+
+#[tokio::test]
+async fn a_list_without_the_key_does_not_claim_that_there_is_nothing() {
+    let Some(mut service) = StandIn::start("daytona") else { return };
+    let key = service.variables.remove("DAYTONA_API_KEY").unwrap();
+    let keyless = service.pool().provider().clone();
+    assert_eq!(keyless.list().await.unwrap(), []);
+    service.variables.insert("DAYTONA_API_KEY".into(), format!("{key}\r\n"));
+    service.once("true").await.unwrap();
+    for outcome in [keyless.list().await, keyless.prune().await] {
+        assert_refused(outcome.map(|found| format!("{found:?}")), "needs DAYTONA_API_KEY");
+    }
 }
 
 #[tokio::test]

@@ -28,7 +28,9 @@ on_every_service!(
     a_held_sandbox_is_shared_and_spared_by_prune,
     a_crash_leaves_the_files_to_the_next_process,
     files_that_are_gone_are_reported_until_the_record_is_deleted,
-    a_sandbox_that_ends_under_a_session_is_reported
+    a_sandbox_that_ends_under_a_session_is_reported,
+    synced_folders_arrive,
+    settings_out_of_range_reach_no_service
 );
 
 async fn files_survive_cleanup_and_resume(service: StandIn) {
@@ -69,6 +71,26 @@ async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandIn) {
     assert_eq!(run(&holder, "cat note").await.unwrap(), "shared");
     holder.shutdown().await;
     assert_eq!((service.sandboxes().len(), service.running()), (1, 0));
+}
+
+async fn synced_folders_arrive(service: StandIn) {
+    let skills = service.home.path().join("skills");
+    std::fs::create_dir(&skills).unwrap();
+    for text in ["first", "and second"] {
+        std::fs::write(skills.join("it's here.md"), text).unwrap();
+        assert_eq!(service.once("cat ~/.toolyard/skills/*").await.unwrap(), text);
+    }
+}
+
+async fn settings_out_of_range_reach_no_service(mut service: StandIn) {
+    service.settings.modal_image = "debian\nRUN true".into();
+    service.settings.daytona_image = String::new();
+    assert_refused(service.once("true").await, "is not an image reference");
+    service.settings.container_cpu = -1.0;
+    assert_refused(service.once("true").await, "container_cpu is -1");
+    service.settings.cloud_idle_seconds = 0;
+    assert_refused(service.once("true").await, "between 60 and 86400");
+    assert_eq!(service.control("state", json!({}))["calls"], json!([]));
 }
 
 async fn a_crash_leaves_the_files_to_the_next_process(service: StandIn) {

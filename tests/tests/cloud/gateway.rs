@@ -1,8 +1,10 @@
 //! The managed gateway's faults and token.
 
+use std::time::Duration;
+
 use serde_json::json;
 
-use crate::stand_in::{StandIn, assert_refused, run};
+use crate::stand_in::{StandIn, assert_refused, eventually, run};
 
 #[tokio::test]
 async fn transient_faults_repeat_nothing() {
@@ -44,6 +46,23 @@ async fn a_token_renewed_in_the_file_is_picked_up_and_an_expired_one_is_named() 
     pool.shutdown().await;
     sign_in(&first).unwrap();
     assert_refused(service.once("true").await, "Sign in again");
+}
+
+#[tokio::test]
+async fn a_session_that_outlasts_the_hour_keeps_its_files_and_state() {
+    let Some(mut service) = StandIn::start("modal-managed") else { return };
+    service.settings.lifetime_seconds = 86_400;
+    let (first, second) = (service.pool(), service.pool());
+    run(&first, "echo kept > note; export SHADE=teal").await.unwrap();
+    run(&second, "true").await.unwrap();
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(3_300)).await;
+    tokio::time::resume();
+    eventually("the sandbox is saved and ended", || service.running() == 0).await;
+    assert_eq!(run(&first, "cat note; echo $SHADE").await.unwrap(), "kept\nteal");
+    assert_eq!(run(&second, "cat note").await.unwrap(), "kept");
+    tokio::join!(first.shutdown(), second.shutdown());
+    assert_eq!((service.sandboxes().len(), service.running()), (2, 0));
 }
 
 #[tokio::test]

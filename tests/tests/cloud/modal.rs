@@ -1,6 +1,10 @@
 //! Modal's snapshots and the sidecar.
 
-use serde_json::json;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use toolyard_tests::repository;
 
 use crate::stand_in::{StandIn, assert_refused, assert_sdk_lifecycle, eventually, run, run_after_a_loss};
 
@@ -65,7 +69,7 @@ async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept() {
     std::fs::write(wrapper.join("modal.py"), noting).unwrap();
     let signal = |name: &str| {
         let command = format!("kill -s {name} {}", std::fs::read_to_string(&pid_file).unwrap());
-        std::process::Command::new("bash").args(["-c", &command]).output().unwrap().status.success()
+        Command::new("bash").args(["-c", &command]).output().unwrap().status.success()
     };
 
     let pool = service.pool();
@@ -87,12 +91,44 @@ async fn bad_settings_are_named() {
 }
 
 #[tokio::test]
-#[ignore = "downloads the SDK from the package index"]
-async fn the_sdk_is_installed_on_first_use() {
+async fn a_sandbox_found_near_its_time_limit_is_saved_and_replaced() {
+    let Some(service) = StandIn::start("modal") else { return };
+    service.crash_after("echo unsaved > note").await;
+    let only_child = |folder: PathBuf| std::fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
+    let path = only_child(only_child(service.home.path().join("sandboxes/modal"))).join("sandbox.json");
+    let mut record: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    record["ends_at"] = json!(record["ends_at"].as_u64().unwrap() - 86_200);
+    std::fs::write(path, record.to_string()).unwrap();
+    assert_eq!(service.once("cat note").await.unwrap(), "unsaved");
+    assert_eq!((service.sandboxes().len(), service.running()), (2, 0));
+}
+
+/// Packs the distributions of the running Python back into wheels, so that pip needs no package index.
+const REPACK: &str = r#"
+import importlib.metadata, sys, zipfile
+for name in sys.argv[1:]:
+    found = importlib.metadata.distribution(name.split("==")[0])
+    with zipfile.ZipFile(f"{found.name.replace('-', '_')}-{found.version}-py3-none-any.whl", "w") as wheel:
+        for file in found.files:
+            if file.suffix != ".pyc" and file.parts[0] != "..":
+                wheel.write(file.locate(), str(file))
+"#;
+
+#[tokio::test]
+async fn the_sdk_is_installed_on_first_use_and_needs_nothing_beyond_its_list() {
     let Some(mut service) = StandIn::start("modal") else { return };
     service.variables.remove("TOOLYARD_MODAL_PACKAGES");
-    let for_pip = |name: &str| ["PATH", "HOME"].contains(&name) || name.starts_with("PIP_") || name.starts_with("SSL_");
-    service.variables.extend(toolyard_tests::process_variables().into_iter().filter(|(name, _)| for_pip(name)));
+    service.settings.allow_lazy_installs = false;
+    assert_refused(service.once("true").await, "modal==");
+
+    let wheels = tempfile::tempdir().unwrap();
+    let pins = std::fs::read_to_string(repository().join("environments/src/modal/requirements.txt")).unwrap();
+    let mut repack = Command::new(&service.variables["TOOLYARD_PYTHON"]);
+    assert!(repack.args(["-c", REPACK]).args(pins.lines()).current_dir(&wheels).status().unwrap().success());
+    let offline =
+        [("PIP_NO_INDEX", "1"), ("PIP_CONFIG_FILE", "/dev/null"), ("PIP_FIND_LINKS", wheels.path().to_str().unwrap())];
+    service.variables.extend(offline.map(|(name, value)| (name.into(), value.into())));
+    service.settings.allow_lazy_installs = true;
     assert_eq!(service.once("echo ${PYTHONPATH-unset}").await.unwrap(), "unset");
     assert_eq!(std::fs::read_dir(service.home.path().join("packages")).unwrap().count(), 1);
 }
