@@ -4,8 +4,10 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 
 /// Browsers look this far for a declaration, give or take; many pages put theirs past the standard's 1,024 bytes.
-const PRESCAN_BYTES: usize = 4_096;
+pub(super) const PRESCAN_BYTES: usize = 4_096;
 const DETECTION_BYTES: usize = 256 << 10;
+const XHTML: &str = "application/xhtml+xml";
+const RAW_TAGS: [&str; 6] = ["script", "style", "title", "textarea", "iframe", "noscript"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Text {
@@ -19,7 +21,7 @@ pub(super) fn decode(content_type: &str, body: &[u8]) -> Result<Text, String> {
     let start = String::from_utf8_lossy(&body[..body.len().min(PRESCAN_BYTES)]).to_ascii_lowercase();
     let is_html = match media_type {
         "" => ["<!doctype html", "<html", "<title", "<body"].iter().any(|tag| start.contains(tag)),
-        known => matches!(known, "text/html" | "application/xhtml+xml"),
+        known => matches!(known, "text/html" | XHTML),
     };
     let encoding = labelled(&content_type, "charset")
         .or_else(|| xml_declaration(&start))
@@ -27,14 +29,28 @@ pub(super) fn decode(content_type: &str, body: &[u8]) -> Result<Text, String> {
         .unwrap_or_else(|| detect(body));
     // A byte order mark overrides the encoding.
     let text = encoding.decode(body).0.into_owned();
-    if is_html {
-        return Ok(Text::Html(text));
-    }
-    if is_binary(media_type) || start.starts_with("%pdf-") || text.contains('\0') {
-        let kind = if media_type.is_empty() { "binary data" } else { media_type };
+    // Servers call many things HTML, but a real page survives a stray NUL.
+    let is_markup = is_html && text.trim_start().starts_with('<');
+    if is_binary(media_type) || start.starts_with("%pdf-") || (!is_markup && text.contains('\0')) {
+        let kind = if media_type.is_empty() || is_html { "binary data" } else { media_type };
         return Err(format!("This is {kind}, not a page or text. Download it and convert it with another tool."));
     }
-    Ok(Text::Plain(text))
+    Ok(match media_type {
+        XHTML => Text::Html(without_empty_raw_tags(&text)),
+        _ if is_html => Text::Html(text),
+        _ => Text::Plain(text),
+    })
+}
+
+/// XHTML may write `<script/>`, which an HTML parser takes as open to the end of the page.
+fn without_empty_raw_tags(xhtml: &str) -> String {
+    let mut html = String::with_capacity(xhtml.len());
+    for piece in xhtml.split_inclusive('>') {
+        let is_raw = |(_, tag): &(&str, &str)| RAW_TAGS.iter().any(|name| tag.starts_with(name));
+        let empty = piece.strip_suffix("/>").and_then(|open| open.rsplit_once('<')).filter(is_raw);
+        html.push_str(empty.map_or(piece, |(before, _)| before));
+    }
+    html
 }
 
 fn is_binary(media_type: &str) -> bool {
@@ -62,13 +78,23 @@ fn labelled(text: &str, key: &str) -> Option<&'static Encoding> {
 }
 
 fn detect(body: &[u8]) -> &'static Encoding {
-    if str::from_utf8(body).is_ok() {
+    if is_mostly_utf8(body) {
         return UTF_8;
     }
     let sample = &body[Encoding::ascii_valid_up_to(body).saturating_sub(16)..];
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&sample[..sample.len().min(DETECTION_BYTES)], sample.len() <= DETECTION_BYTES);
     detector.guess(None, Utf8Detection::Allow)
+}
+
+/// A few damaged bytes must not turn the rest into another encoding. Text in those is seldom valid by chance.
+fn is_mostly_utf8(body: &[u8]) -> bool {
+    let (mut sound, mut damaged) = (0, 0);
+    for chunk in body.utf8_chunks() {
+        sound += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
+        damaged += usize::from(!chunk.invalid().is_empty());
+    }
+    sound >= 4 * damaged
 }
 
 #[cfg(test)]
@@ -96,6 +122,18 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_byte_costs_only_itself() {
+        let body = ["<p>naïve 日本語".as_bytes(), b"\xFF\0"].concat();
+        assert_eq!(decode("text/html", &body), Ok(Text::Html("<p>naïve 日本語\u{fffd}\0".into())));
+    }
+
+    #[test]
+    fn an_empty_script_tag_of_xhtml_does_not_swallow_the_page() {
+        let xhtml = b"<title/>a<script src='a/b.js' /><br/><script>b</script>c";
+        assert_eq!(decode(XHTML, xhtml), Ok(Text::Html("a<br/><script>b</script>c".into())));
+    }
+
+    #[test]
     fn a_byte_order_mark_wins_and_is_removed() {
         for body in [&b"\xEF\xBB\xBF\xC3\xA9a"[..], b"\xFF\xFE\xE9\0a\0"] {
             assert_eq!(decode("text/plain; charset=gbk", body), Ok(Text::Plain("éa".into())));
@@ -107,7 +145,13 @@ mod tests {
         for content_type in ["application/json", "application/octet-stream", "image/svg+xml", "text/plain", ""] {
             assert_eq!(decode(content_type, b"<b>a</b>"), Ok(Text::Plain("<b>a</b>".into())));
         }
-        for (content_type, body) in [("image/png", "a"), ("application/pdf", "%PDF-1.7"), ("", "PK\x03\x04\0")] {
+        for (content_type, body) in [
+            ("image/png", "a"),
+            ("application/pdf", "%PDF-1.7"),
+            ("", "PK\x03\x04\0"),
+            ("text/html", "PK\x03\x04\0"),
+            ("text/html", "%PDF-1.7"),
+        ] {
             assert!(decode(content_type, body.as_bytes()).unwrap_err().contains("not a page or text"));
         }
     }

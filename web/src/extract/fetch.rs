@@ -8,14 +8,17 @@ use reqwest::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATI
 use reqwest::{Response, StatusCode};
 use toolyard_protocol::Secrets;
 use toolyard_registry::BoxError;
+use url::Position::AfterQuery;
 use url::{Host, Url};
 
 use super::address::{Policy, Refusal};
+use super::html;
 use crate::Settings;
 use crate::http::{Http, root_cause};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_URL_BYTES: usize = 8_192;
+const COMPRESSIONS: [&str; 5] = ["br", "zstd", "compress", "gzip", "deflate"];
 const ACCEPTED: &str = "text/html, application/xhtml+xml, text/*;q=0.9, */*;q=0.8";
 
 /// A successful response.
@@ -24,6 +27,11 @@ pub(super) struct Download {
     pub(super) url: Url,
     pub(super) content_type: String,
     pub(super) body: Vec<u8>,
+}
+
+enum Hop {
+    Redirect(Url),
+    Page(Download),
 }
 
 pub(super) struct Fetcher {
@@ -43,24 +51,38 @@ impl Fetcher {
 
     pub(super) async fn fetch(&self, text: &str, secrets: &Secrets) -> Result<Download, String> {
         let mut url = parse(text, secrets)?;
-        let mut response = self.get(&url).await?;
-        for _ in 0..MAX_REDIRECTS {
-            let Some(location) = redirect_target(&response) else { break };
-            url = url.join(&location).map_err(|cause| format!("The page redirects to a malformed URL: {cause}."))?;
-            response = self.get(&url).await.map_err(|cause| format!("{cause} (redirected to {url})"))?;
+        for redirects in 0..=MAX_REDIRECTS {
+            let place = |cause| if redirects == 0 { cause } else { format!("{cause} (redirected to {url})") };
+            match self.visit(&url).await.map_err(place)? {
+                Hop::Redirect(next) => url = next,
+                Hop::Page(download) => return Ok(download),
+            }
         }
-        if redirect_target(&response).is_some() {
-            return Err(format!("The page redirects more than {MAX_REDIRECTS} times."));
+        Err(format!("The page redirects more than {MAX_REDIRECTS} times."))
+    }
+
+    async fn visit(&self, url: &Url) -> Result<Hop, String> {
+        let response = self.get(url).await?;
+        if let Some(location) = redirect_target(&response) {
+            let malformed = |cause| format!("The page redirects to a malformed URL: {cause}.");
+            return url.join(&location).map(Hop::Redirect).map_err(malformed);
         }
         if !response.status().is_success() {
             return Err(format!("HTTP {}", response.status()));
         }
         // The client removes this header when it decompresses.
-        if let Some(coding @ ("br" | "zstd" | "compress")) = header(&response, CONTENT_ENCODING).as_deref() {
+        let coding = header(&response, CONTENT_ENCODING).unwrap_or_default();
+        if COMPRESSIONS.iter().any(|known| coding.to_ascii_lowercase().contains(known)) {
             return Err(format!("The server compressed the page with {coding}, which was not offered."));
         }
-        let content_type = header(&response, CONTENT_TYPE).unwrap_or_default();
-        Ok(Download { url, content_type, body: self.checked.body(response).await? })
+        let content_type = header(&response, CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
+        let body = self.checked.body(response).await?;
+        let refresh = content_type.contains("html").then(|| html::refresh_target(&body)).flatten();
+        let is_another_page = |next: &Url| check_form(next).is_ok() && next[..AfterQuery] != url[..AfterQuery];
+        Ok(match refresh.and_then(|target| url.join(&target).ok()).filter(is_another_page) {
+            Some(next) => Hop::Redirect(next),
+            None => Hop::Page(Download { url: url.clone(), content_type, body }),
+        })
     }
 
     async fn get(&self, url: &Url) -> Result<Response, String> {

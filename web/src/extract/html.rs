@@ -1,17 +1,19 @@
 //! HTML to a title and Markdown, in bounded time, memory and stack.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, Options};
-use html5ever::tendril::TendrilSink;
-use html5ever::{ParseOpts, parse_document};
+use html5ever::tendril::{StrTendril, TendrilSink};
+use html5ever::{ParseOpts, QualName, parse_document};
 use markup5ever_rcdom::{Handle, Node, NodeData, RcDom};
 use toolyard_registry::CancellationToken;
 use url::Url;
 
-use super::table;
+use super::decode::PRESCAN_BYTES;
+use super::{inline, table};
 
 const CHUNK_BYTES: usize = 512;
 const AUDIT_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,6 +25,8 @@ const MAX_FORMATTED_DEPTH: usize = 96;
 const MAX_ATTRIBUTE_BYTES: usize = 2_048;
 const MAX_BYTES_OF_ALL_ATTRIBUTES: usize = 16 << 20;
 const MAX_TITLE_CHARS: usize = 500;
+/// A page that waits longer before it moves on is there to be read.
+const MAX_REFRESH_SECONDS: f64 = 1.0;
 const UNSEEN: [&str; 10] =
     ["head", "title", "script", "style", "noscript", "template", "svg", "iframe", "canvas", "datalist"];
 
@@ -42,9 +46,28 @@ pub(super) fn convert(html: &str, url: &Url, stop: &CancellationToken) -> Result
         ol_number_spacing: 1,
         ..Options::default()
     };
-    let converter = HtmlToMarkdown::builder().options(options).add_handler(vec!["table"], table::convert).build();
+    let converter = HtmlToMarkdown::builder().options(options).add_handler(vec!["table"], table::convert);
+    let converter = converter.add_handler(inline::TAGS.into(), inline::convert).build();
     let markdown = converter.convert(&document).map_err(|cause| format!("The page could not be converted: {cause}"))?;
     Ok((title, markdown))
+}
+
+/// Where a `<meta http-equiv=refresh>` sends the reader at once, which is how a static site redirects.
+/// One within `<noscript>` is text to the parser, and so does not count.
+pub(super) fn refresh_target(body: &[u8]) -> Option<String> {
+    let start = String::from_utf8_lossy(&body[..body.len().min(PRESCAN_BYTES)]);
+    if !start.to_ascii_lowercase().contains("refresh") {
+        return None;
+    }
+    let document = parse(&start, &CancellationToken::new()).ok()?;
+    let refreshes =
+        |node: &Handle| attribute(node, "http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("refresh"));
+    let meta = descendants(&document, &[]).find(|node| tag(node) == Some("meta") && refreshes(node))?;
+    let instruction = attribute(&meta, "content")?;
+    let (delay, rest) = instruction.split_once([';', ','])?;
+    let named = rest.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("url"));
+    let target = named.map_or(rest, |(_, target)| target).trim().trim_matches(['"', '\'']);
+    (delay.trim().parse::<f64>().ok()? <= MAX_REFRESH_SECONDS).then(|| target.to_owned())
 }
 
 fn parse(mut html: &str, stop: &CancellationToken) -> Result<Handle, String> {
@@ -95,11 +118,11 @@ impl Tidier {
     fn tidy(&mut self, node: &Handle, depth: usize) {
         self.tidy_attributes(node);
         if depth == MAX_FORMATTED_DEPTH {
-            let text =
-                Node::new(NodeData::Text { contents: html5ever::tendril::StrTendril::from(text_within(node)).into() });
-            text.parent.set(Some(Rc::downgrade(node)));
-            node.children.replace(vec![text]);
-            return;
+            return make_only_child(text_node(node), node);
+        }
+        if let Some(code) = missing_code_element(node) {
+            make_only_child(text_node(node), &code);
+            return make_only_child(code, node);
         }
         node.children.borrow_mut().retain(|child| !tag(child).is_some_and(|name| UNSEEN.contains(&name)));
         for child in node.children.borrow().iter() {
@@ -125,10 +148,37 @@ impl Tidier {
     }
 }
 
+/// The converter fences only `<pre><code>`, and many sites leave out the second tag.
+/// A block with links, such as a folder's listing, stays unfenced so that it keeps them.
+fn missing_code_element(node: &Handle) -> Option<Handle> {
+    let NodeData::Element { name, .. } = &node.data else { return None };
+    let is_kept = |inner: Handle| tag(&inner) == Some("code") || attribute(&inner, "href").is_some();
+    (tag(node) == Some("pre") && !descendants(node, &[]).any(is_kept)).then(|| {
+        Node::new(NodeData::Element {
+            name: QualName { local: "code".into(), ..name.clone() },
+            attrs: RefCell::default(),
+            template_contents: RefCell::default(),
+            mathml_annotation_xml_integration_point: false,
+        })
+    })
+}
+
+fn text_node(source: &Handle) -> Handle {
+    Node::new(NodeData::Text { contents: StrTendril::from(text_within(source)).into() })
+}
+
+fn make_only_child(child: Handle, parent: &Handle) {
+    child.parent.set(Some(Rc::downgrade(parent)));
+    parent.children.replace(vec![child]);
+}
+
 fn base_address(node: &Handle, url: &Url) -> Option<Url> {
+    url.join(&attribute(node, "href").filter(|href| href.len() <= MAX_ATTRIBUTE_BYTES)?).ok()
+}
+
+fn attribute(node: &Handle, name: &str) -> Option<StrTendril> {
     let NodeData::Element { attrs, .. } = &node.data else { return None };
-    let href = attrs.borrow().iter().find(|attribute| &*attribute.name.local == "href")?.value.clone();
-    url.join(&href).ok().filter(|_| href.len() <= MAX_ATTRIBUTE_BYTES)
+    attrs.borrow().iter().find(|attribute| &*attribute.name.local == name).map(|attribute| attribute.value.clone())
 }
 
 fn tag(node: &Handle) -> Option<&str> {
@@ -178,6 +228,32 @@ mod tests {
         let markdown =
             "# Menu\n\nSee [this](https://example.com/a/c), that.\n\n- one\n- **two**\n\n```\nif a:\n    b\n```";
         assert_eq!(page(html), Ok(("Fish & chips".into(), markdown.into())));
+    }
+
+    #[test]
+    fn preformatted_text_is_fenced_unless_that_would_lose_links() {
+        assert_eq!(page("<pre><span># a</span>\n  b &lt;c&gt;<br>d</pre>").unwrap().1, "```\n# a\n  b <c>\nd\n```");
+        assert_eq!(page("<pre><a href=c>c</a>  1K</pre>").unwrap().1, "[c](https://example.com/a/c)  1K");
+    }
+
+    #[test]
+    fn raised_and_struck_text_keeps_its_meaning() {
+        let html = "10<sup>3</sup> 2<sup>n+1</sup><sup></sup> <s>£20 </s>£15";
+        assert_eq!(page(html).unwrap().1, "10^3 2^(n+1) ~~£20~~ £15");
+    }
+
+    #[test]
+    fn only_an_immediate_refresh_is_a_redirect() {
+        for (html, target) in [
+            (r#"<META HTTP-EQUIV="Refresh" CONTENT="0; URL='/A?b=1&amp;c=2'">"#, Some("/A?b=1&c=2")),
+            ("<meta content='1,next?a=b' http-equiv=refresh>", Some("next?a=b")),
+            ("<meta http-equiv=refresh content='900;url=/logout'>", None),
+            ("<meta http-equiv=refresh content=0>", None),
+            ("<noscript><meta http-equiv=refresh content='0;url=/no-js'></noscript>", None),
+            ("<!-- <meta http-equiv=refresh content='0;url=/old'> -->", None),
+        ] {
+            assert_eq!(refresh_target(html.as_bytes()).as_deref(), target, "{html}");
+        }
     }
 
     #[test]

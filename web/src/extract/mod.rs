@@ -4,6 +4,7 @@ mod address;
 mod decode;
 mod fetch;
 mod html;
+mod inline;
 mod shorten;
 mod table;
 

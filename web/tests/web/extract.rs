@@ -23,11 +23,16 @@ async fn site() -> Server {
     };
     let packed = |Path(size): Path<usize>| async move { ([("content-encoding", "gzip")], gzip(&"a".repeat(size))) };
     let stalled = || async { Body::from_stream(stream::iter([std::io::Result::Ok("start")]).chain(stream::pending())) };
+    let refresh = |RawQuery(target): RawQuery| async move {
+        Html(format!("<meta http-equiv=refresh content='0; url={}'>Moved.", target.unwrap()))
+    };
     let routes = Router::new()
         .route("/docs/page", get(Html("<title>Page</title><p>See <a href=next>more</a>.")))
         .route("/latin", get(([("content-type", "text/html; charset=iso-8859-1")], &b"<title>caf\xE9</title>"[..])))
         .route("/hop/{left}", get(hop))
         .route("/to", get(|RawQuery(target): RawQuery| async move { Redirect::temporary(&target.unwrap()) }))
+        .route("/refresh", get(refresh))
+        .route("/oddly-packed", get(([("content-encoding", "X-Gzip")], gzip("a"))))
         .route("/plain/{size}", get(|Path(size): Path<usize>| async move { format!("A{}Z", "界".repeat(size - 2)) }))
         .route("/gzip/{size}", get(packed))
         .route("/stalled", get(stalled));
@@ -72,6 +77,24 @@ async fn ten_redirects_are_followed_and_links_start_from_the_last() {
     let pages = extract(&allowing(&site, json!({})), &[site.url("/hop/10"), site.url("/hop/11")]).await;
     assert_eq!(pages[0]["content"], format!("See [more]({}).", site.url("/docs/next")));
     assert_error(&pages[1], "more than 10 times");
+}
+
+#[tokio::test]
+async fn a_refresh_tag_is_a_redirect_like_any_other() {
+    let (site, other) = (site().await, site().await);
+    let targets = ["/hop/9", "/hop/10", &other.url("/docs/page"), ""];
+    let pages =
+        extract(&allowing(&site, json!({})), &targets.map(|target| site.url(&format!("/refresh?{target}")))).await;
+    assert_eq!(pages[0]["title"], "Page");
+    assert_error(&pages[1], "more than 10 times");
+    assert_error(&pages[2], "is a loopback address");
+    assert_eq!((&pages[3]["content"], other.connections()), (&json!("Moved."), 0));
+}
+
+#[tokio::test]
+async fn a_body_that_is_still_compressed_is_not_shown_as_text() {
+    let site = site().await;
+    assert_error(&extract(&allowing(&site, json!({})), &[site.url("/oddly-packed")]).await[0], "X-Gzip");
 }
 
 #[tokio::test]
