@@ -12,10 +12,15 @@ pub(crate) const SCRIPT_FILE: &str = "toolyard_script.py";
 pub(crate) const WORK_FOLDER: &str = "work";
 
 const FIND_PYTHON: &str = include_str!("sandbox/find_python.sh");
+const SITE_CUSTOMIZE: &str = include_str!("sandbox/sitecustomize.py");
 const RELAY: &str = include_str!("sandbox/relay.py");
-/// Output must be out before a kill, be UTF-8 in any locale, and leave no `__pycache__` in the project.
-const PYTHON_VARIABLES: [(&str, &str); 4] =
-    [("PYTHONUNBUFFERED", "1"), ("PYTHONIOENCODING", "utf-8"), ("PYTHONUTF8", "1"), ("PYTHONDONTWRITEBYTECODE", "1")];
+/// Output must be out before a kill, and be UTF-8 in any locale and for any file name. The project gets no `__pycache__`.
+const PYTHON_VARIABLES: [(&str, &str); 4] = [
+    ("PYTHONUNBUFFERED", "1"),
+    ("PYTHONIOENCODING", "utf-8:backslashreplace"),
+    ("PYTHONUTF8", "1"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+];
 const PROJECT_PREFIXES: [&str; 3] = ["VIRTUAL_ENV", "CONDA", "PYTHONPATH"];
 
 /// Where a script runs, and with which variables.
@@ -49,14 +54,19 @@ impl Launch {
         }
     }
 
+    /// The source of `sitecustomize`, if there is a project to import from. A JSON string is also a Python one.
+    pub(crate) fn site_customize(&self) -> Option<String> {
+        let project = serde_json::Value::from(self.directory.as_deref()?);
+        Some(SITE_CUSTOMIZE.replacen("PROJECT = \"\"", &format!("PROJECT = {project}"), 1))
+    }
+
     /// Runs the script that is in `folder`.
     ///
     /// `exec -c` also clears variables whose names bash cannot unset, and the here-document keeps values out of
     /// process arguments. The call's marker is carried across, since that is how stray processes are found.
     pub(crate) fn script(&self, folder: &str) -> String {
         let inherited = self.variables.get("PYTHONPATH").map(String::as_str);
-        let project = self.directory.as_deref().map(|directory| if directory.contains(':') { "." } else { directory });
-        let python_path: Vec<&str> = [Some(folder), project, inherited].into_iter().flatten().collect();
+        let python_path: Vec<&str> = [Some(folder), inherited].into_iter().flatten().collect();
         format!(
             "exec -c \"$BASH\" --noprofile --norc -s \"$TOOLYARD_CALL\" <<'END_OF_LAUNCH'\n\
              {}export TOOLYARD_CALL=$1 PYTHONPATH={}\nexec \"$python\" {} </dev/null\nEND_OF_LAUNCH\n",

@@ -80,7 +80,9 @@ impl ExecuteCode {
         let tools = context.tools().await;
         let stubs = Stubs::matching(|name| tools.iter().any(|tool| tool.name == name));
         let launch = Launch::new(&shell, self.settings.mode, &self.pool.setup().settings.env_passthrough);
-        let files = [("hermes_tools.py", &*stubs.module()), (SCRIPT_FILE, code)];
+        let (module, site_customize) = (stubs.module(), launch.site_customize());
+        let mut files = vec![("hermes_tools.py", &*module), (SCRIPT_FILE, code)];
+        files.extend(site_customize.as_deref().map(|source| ("sitecustomize.py", source)));
         let opening = context.cancellation().run_until_cancelled(channel::open(&shell, &launch, &files)).await;
         let channel = opening.ok_or_else(|| tool_error("The script was cancelled."))??;
         let script = Script::new(channel.around(launch.script(channel.folder())));

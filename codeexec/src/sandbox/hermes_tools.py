@@ -1,8 +1,8 @@
 """The agent's tools as functions. Each returns a dict, which has an `error` if the call failed."""
 
-# Every script pays for these imports, so `_socket` stands in for `socket`. Python 3.6 must be able to run this.
+# Every script pays for these imports, so `_socket` stands in for `socket`, and `_json` for `json`.
+# Each of those would take as long as starting Python does. Python 3.6 must be able to run this.
 import _socket
-import json
 import os
 import time
 
@@ -19,6 +19,8 @@ _MAX_REQUEST_BYTES = 32 << 20
 
 def json_parse(text: "str | bytes") -> "Any":
     """Like json.loads, but accepts a byte order mark and raw control characters in strings."""
+    import json
+
     return json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text, strict=False)
 
 
@@ -41,14 +43,14 @@ def retry(fn: "Callable[[], Any]", max_attempts: int = 3, delay: float = 2) -> "
 
 def _call(tool: str, arguments: "dict[str, Any]") -> "Any":
     given = {name: value for name, value in arguments.items() if value is not None}
-    request = json.dumps({"tool": tool, "arguments": given}, default=_plain).encode()
+    request = "".join(_encode({"tool": tool, "arguments": given}, 0)).encode()
     if len(request) > _MAX_REQUEST_BYTES:
         return {"error": "The arguments are over 32 MiB. Use Python's own file functions for this much data."}
     exchange = _over_files if os.path.isdir(_FOLDER + "/calls") else _over_socket
     response = exchange(request)
     if not response:
         raise ConnectionError("the link to the tools was lost; the call to " + tool + " may have run")
-    return json.loads(response)
+    return _scan(response.decode(), 0)[0]
 
 
 def _plain(value: "Any") -> object:
@@ -57,6 +59,30 @@ def _plain(value: "Any") -> object:
     if hasattr(value, "__iter__") and not isinstance(value, (bytes, bytearray)):
         return list(value)
     raise TypeError("a tool cannot take a value of type " + type(value).__name__)
+
+
+class _Dialect:
+    """What the scanner asks of a JSON decoder."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_int = int
+    parse_float = parse_constant = float
+
+
+def _codec() -> "tuple[Any, Any]":
+    """An encoder and a scanner. Each takes its input and a 0."""
+    try:
+        native = __import__("_json")
+        encode = native.make_encoder(None, _plain, native.encode_basestring_ascii, None, ":", ",", False, False, True)
+        return encode, native.make_scanner(_Dialect)
+    except (ImportError, AttributeError, TypeError):
+        import json
+
+        return json.JSONEncoder(default=_plain).iterencode, json.JSONDecoder().raw_decode
+
+
+_encode, _scan = _codec()
 
 
 def _over_socket(request: bytes) -> bytes:

@@ -119,6 +119,19 @@ async fn every_stub_parameter_is_one_that_its_tool_takes() {
     bench.finish().await;
 }
 
+#[tokio::test]
+async fn a_call_imports_only_native_modules_and_can_do_without_the_json_one() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let bench = Bench::new(Channel::Socket).await;
+    let call = "from hermes_tools import terminal\nresult = terminal('echo 海😀', timeout=60)\n\
+                print(result['output'], result['exit_code'] + 1, result['error'])\n";
+    let added = "print(*set(sys.modules) - before - {'_json', '_socket', 'time'})";
+    let counted = format!("import sys\nbefore = set(sys.modules)\n{call}{added}");
+    assert_eq!(bench.output(&counted).await, "海😀 1 None\nhermes_tools");
+    assert_eq!(bench.output(&format!("import sys\nsys.modules['_json'] = None\n{call}")).await, "海😀 1 None");
+    bench.finish().await;
+}
+
 struct NoSearching;
 
 #[async_trait]

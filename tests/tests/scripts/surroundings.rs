@@ -66,6 +66,33 @@ async fn a_missing_python_or_directory_is_explained(channel: Channel) {
 }
 
 #[tokio::test]
+async fn the_project_hides_installed_packages_but_not_the_standard_library() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let bench = Bench::new(Channel::Socket).await;
+    bench.shell("python3 -m venv --without-pip venv && export VIRTUAL_ENV=$PWD/venv").await;
+    bench.shell("echo 'origin = \"installed\"' >$(echo venv/lib/*/site-packages)/mine.py").await;
+    bench
+        .shell("mkdir extra && echo 'print(\"customized\")' >extra/sitecustomize.py && export PYTHONPATH=$PWD/extra")
+        .await;
+    bench.shell(r#"mkdir 'a:"b\c' && cd a:* && echo 'origin = "project"' >mine.py"#).await;
+    bench
+        .shell("for name in json types enum re shlex _json _socket; do echo 'raise SystemExit(9)' >$name.py; done")
+        .await;
+    let code = "import json, mine\nfrom hermes_tools import *\n\
+                print(json.dumps(mine.origin), terminal('echo ' + shell_quote('a b'))['output'])";
+    assert_eq!(bench.output(code).await, "customized\n\"project\" a b");
+    bench.finish().await;
+}
+
+#[tokio::test]
+async fn a_file_name_that_is_not_utf8_can_be_printed() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let bench = Bench::new(Channel::Socket).await;
+    assert_eq!(bench.output(r"import os; print(os.fsdecode(b'caf\xe9'))").await, r"caf\udce9");
+    bench.finish().await;
+}
+
+#[tokio::test]
 async fn pyenv_is_asked_only_when_its_choice_is_not_plain() {
     let bench = Bench::new(Channel::Socket).await;
     fake_python(&bench.path("pyenv/shims/python3"), "shim");
