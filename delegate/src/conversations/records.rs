@@ -38,8 +38,8 @@ pub struct Conversation {
     pub output_tokens: u64,
 }
 
-/// Which conversations to list.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// Which conversations to list. The default is the latest 50.
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Filter {
     /// Only this platform's.
@@ -50,6 +50,12 @@ pub struct Filter {
     pub reachable: bool,
     /// At most this many.
     pub limit: usize,
+}
+
+impl Default for Filter {
+    fn default() -> Self {
+        Self { platform: None, search: None, reachable: false, limit: 50 }
+    }
 }
 
 /// One message of a conversation.

@@ -81,12 +81,9 @@ impl HttpModel {
             (response.status(), retry::requested_pause(response.headers(), SystemTime::now()));
         let text = self.read_body(response).await?;
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        // Some gateways answer 200 and put the upstream's failure in the body.
-        let inner_status =
-            json["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        let status = inner_status.filter(|_| status.is_success()).unwrap_or(status);
-        if !status.is_success() {
-            return Err(Failure { requested_pause, ..self.refusal(status, &json, &text) });
+        let failure = if status.is_success() { failure_within(&json) } else { Some((status, &json)) };
+        if let Some((status, report)) = failure {
+            return Err(Failure { requested_pause, ..self.refusal(status, report, &text) });
         }
         let reply = match self.endpoint.format {
             Format::Chat => chat::read_reply(&json, request.messages),
@@ -190,6 +187,18 @@ impl Model for HttpModel {
             retries += 1;
         }
     }
+}
+
+/// Some gateways answer 200 and put the upstream's failure in the body, even beside half a reply.
+/// Returns its status and the object that holds it.
+fn failure_within(body: &Value) -> Option<(StatusCode, &Value)> {
+    let choice = &body["choices"][0];
+    let status = |report: &Value| {
+        let status = StatusCode::from_u16(report["error"]["code"].as_u64()?.try_into().ok()?).ok();
+        status.filter(|status| !status.is_success())
+    };
+    let coded = [body, choice].into_iter().find_map(|report| Some((status(report)?, report)));
+    coded.or((choice["finish_reason"] == "error").then_some((StatusCode::BAD_GATEWAY, choice)))
 }
 
 fn is_loopback(url: &Url) -> bool {

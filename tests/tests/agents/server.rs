@@ -20,6 +20,8 @@ pub(crate) enum Step {
     Reply(Reply),
     /// A status, and the value of `Retry-After`.
     Fail(u16, &'static str),
+    /// Status 200 with this body.
+    Body(Value),
     Hang,
     /// Takes the step once the conversation with this goal has made so many requests.
     After(&'static str, usize, Box<Step>),
@@ -159,6 +161,7 @@ async fn answer(State(server): State<Server>, headers: HeaderMap, Json(body): Js
                 let status = StatusCode::from_u16(status).unwrap();
                 return (status, [("retry-after", pause)], error("scripted failure")).into_response();
             }
+            Step::Body(body) => return Json(body).into_response(),
             Step::Hang => std::future::pending().await,
             Step::After(goal, requests, next) => {
                 server.wait_for(goal, requests).await;

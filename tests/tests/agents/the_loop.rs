@@ -174,6 +174,19 @@ async fn flags_alone_name_a_server_and_the_goal_can_come_from_stdin() {
 }
 
 #[tokio::test]
+async fn a_failure_inside_a_200_is_not_taken_for_an_answer() {
+    let rig = Rig::new(Format::Chat, "").await;
+    let half = |error| {
+        Step::Body(json!({"choices": [{"message": {"content": "half"}, "finish_reason": "error", "error": error}]}))
+    };
+    rig.server.script("go", [Step::Body(json!({"error": {"code": 429}})), half(json!(null)), say("whole")]);
+    assert_eq!(rig.run("go").await, "whole");
+    rig.server.script("lasting", [half(json!({"code": 402, "message": "out of credit"}))]);
+    let ended = finish(rig.spawn(&["run", "lasting"])).await;
+    assert!(ended.code == Some(1) && ended.stderr.contains("402: out of credit"), "{ended:?}");
+}
+
+#[tokio::test]
 async fn a_silent_server_is_given_up_on() {
     let rig = Rig::new(Format::Chat, "request_timeout_seconds = 1").await;
     rig.server.script("go", [Step::Hang, Step::Hang]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout};
-use toolyard::delegate::conversations::{self, Conversation, StoredMessage};
+use toolyard::delegate::conversations::{self, Conversation, Filter, StoredMessage};
 use toolyard::protocol::Attachment;
 use toolyard_tests::Scratch;
 
@@ -170,6 +170,7 @@ async fn reading_pages_filters_and_names_what_is_missing() {
         store.append(&key, message).await.unwrap();
     }
 
+    assert_eq!(store.conversations(Filter::default()).await.unwrap().len(), 2);
     for (filter, count) in
         [(json!({"search": "écrire"}), 1), (json!({"search": "%"}), 1), (json!({"platform": "sms"}), 0)]
     {
