@@ -57,6 +57,8 @@ pub struct SpawnRequest {
     pub pty: bool,
     /// It may run for days and should outlive this process: give it no time limit.
     pub detached: bool,
+    /// It ends other scripts, so it must not wait behind them.
+    pub(crate) urgent: bool,
 }
 
 impl SpawnRequest {

@@ -160,7 +160,8 @@ impl Environment {
             quote(marker)
         );
         let run = async {
-            let mut process = self.backend.spawn(SpawnRequest::new(script)).await?;
+            let mut process =
+                self.backend.spawn(SpawnRequest { urgent: polls >= 0, ..SpawnRequest::new(script) }).await?;
             loop {
                 if let Event::Exit(code) = process.next().await? {
                     return Ok::<_, Error>(code);

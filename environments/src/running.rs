@@ -126,7 +126,7 @@ impl Running {
         let backend = Arc::clone(&running.lease.backend);
         tokio::select! {
             biased;
-            spawned = backend.spawn(SpawnRequest { script, stdin, pty, detached }) => match spawned {
+            spawned = backend.spawn(SpawnRequest { script, stdin, pty, detached, urgent: false }) => match spawned {
                 Ok(process) => running.process = Some(process),
                 Err(cause) => {
                     running.fail(cause.clone());

@@ -15,6 +15,7 @@ use super::plan::Plan;
 use super::{limits, pull};
 use crate::holders::Gate;
 use crate::holders::container::{Container, Tenancy};
+use crate::launcher::ProcessLimit;
 use crate::{ChannelKind, Process, Progress, Setup};
 
 /// What an init reports when it cannot find its program.
@@ -163,5 +164,10 @@ impl Container for DockerContainer {
 
     fn start_directory(&self) -> Option<String> {
         self.plan.start_directory.clone()
+    }
+
+    fn process_limit(&self) -> Option<Arc<dyn ProcessLimit>> {
+        let usual = self.plan.process_limit()?;
+        Some(Arc::new(limits::Pids { api: self.engine.api.clone(), container: self.plan.name.clone(), usual }))
     }
 }

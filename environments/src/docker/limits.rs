@@ -1,6 +1,31 @@
 //! Fitting a container's limits to what the engine can enforce.
 
-use bollard::models::{HostConfig, SystemInfo};
+use async_trait::async_trait;
+use bollard::Docker;
+use bollard::models::{ContainerUpdateBody, HostConfig, SystemInfo};
+
+use crate::launcher::ProcessLimit;
+
+/// The PID limit of one container.
+pub(super) struct Pids {
+    pub(super) api: Docker,
+    pub(super) container: String,
+    pub(super) usual: u32,
+}
+
+#[async_trait]
+impl ProcessLimit for Pids {
+    fn usual(&self) -> usize {
+        self.usual as usize
+    }
+
+    async fn set(&self, processes: usize) {
+        let update = ContainerUpdateBody { pids_limit: processes.try_into().ok(), ..Default::default() };
+        if let Err(cause) = self.api.update_container(&self.container, update).await {
+            tracing::debug!("the process limit of {} was not set to {processes}: {cause}", self.container);
+        }
+    }
+}
 
 /// Drops the limits that the engine says it lacks, and returns their names.
 pub(super) fn fit(host: &mut HostConfig, engine: &SystemInfo, disk_mb: u64) -> Vec<&'static str> {

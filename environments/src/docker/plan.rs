@@ -74,6 +74,11 @@ impl Plan {
         self.request["Image"].as_str().unwrap_or_default()
     }
 
+    /// To the engine, 0 and -1 mean none.
+    pub(super) fn process_limit(&self) -> Option<u32> {
+        self.request["HostConfig"]["PidsLimit"].as_u64()?.try_into().ok().filter(|limit| *limit > 0)
+    }
+
     pub(super) fn platform(&self) -> &str {
         self.request["Platform"].as_str().unwrap_or_default()
     }

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{Gate, Hold};
+use crate::launcher::ProcessLimit;
 use crate::{Backend, ChannelKind, Error, Event, Launcher, Process, StdinWriter, Transport, lock};
 
 /// Prints [`GREETING`] before the command begins. Without it, an engine's complaint looks like output.
@@ -41,6 +42,10 @@ pub(crate) trait Container: Send + Sync + 'static {
     fn start_directory(&self) -> Option<String> {
         None
     }
+
+    fn process_limit(&self) -> Option<Arc<dyn ProcessLimit>> {
+        None
+    }
 }
 
 /// Becomes a holder of the container, starting it if nobody has.
@@ -49,7 +54,8 @@ pub(crate) async fn attach(container: impl Container) -> Result<Arc<dyn Backend>
     let tenancy = if gate.has_holders().map_err(lock_failure)? { Tenancy::Held } else { Tenancy::Vacant };
     container.ensure_running(tenancy).await.map_err(Error::Unavailable)?;
     let hold = Mutex::new(Some(gate.hold().map_err(lock_failure)?));
-    Ok(Arc::new(Launcher::new(Attached { container, hold })))
+    let limit = container.process_limit();
+    Ok(Arc::new(Launcher::within(Attached { container, hold }, limit)))
 }
 
 pub(crate) fn lock_failure(cause: io::Error) -> Error {

@@ -6,6 +6,7 @@
 mod channel;
 mod framing;
 mod pty;
+mod queue;
 mod stock;
 mod stub;
 
@@ -17,6 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::channel::Channel;
 pub(crate) use self::pty::spawn_on_pty;
+pub(crate) use self::queue::ProcessLimit;
+use self::queue::{Queue, Ticket};
 use self::stock::Stock;
 pub(crate) use self::stub::{BASH_ARGUMENTS, STUB, StubInput, frame};
 use crate::{Backend, Error, Event, Process, SpawnRequest, Stdin, StdinWriter};
@@ -60,7 +63,12 @@ pub struct Launcher {
 impl Launcher {
     /// Opens no channel until one is needed.
     pub fn new(transport: impl Transport) -> Self {
-        Self { stock: Arc::new(Stock::new(Box::new(transport))) }
+        Self::within(transport, None)
+    }
+
+    /// Makes scripts wait their turn, so that the channels stay within the limit.
+    pub(crate) fn within(transport: impl Transport, limit: Option<Arc<dyn ProcessLimit>>) -> Self {
+        Self { stock: Arc::new(Stock::new(Box::new(transport), limit.map(Queue::new))) }
     }
 }
 
@@ -73,8 +81,13 @@ impl Drop for Launcher {
 #[async_trait]
 impl Backend for Launcher {
     async fn spawn(&self, request: SpawnRequest) -> Result<Box<dyn Process>, Error> {
+        let ticket = match &self.stock.queue {
+            Some(queue) => queue.admit(&request).await?,
+            None => Ticket::default(),
+        };
         if request.pty {
-            return spawn_on_pty(self, &*self.stock.transport, request).await;
+            let process = spawn_on_pty(self, &*self.stock.transport, request).await?;
+            return Ok(Box::new(OnTerminal { process, _ticket: ticket }));
         }
         let mut channel = self.stock.take().await?;
         let input = match &request.stdin {
@@ -104,7 +117,13 @@ impl Backend for Launcher {
                 self.stock.replenish();
             }
         }
-        Ok(Box::new(Launched { stock: Arc::clone(&self.stock), channel: Some(channel), stdin, feeder }))
+        Ok(Box::new(Launched {
+            stock: Arc::clone(&self.stock),
+            channel: Some(channel),
+            stdin,
+            feeder,
+            _ticket: ticket,
+        }))
     }
 
     fn start_directory(&self) -> Option<String> {
@@ -117,7 +136,30 @@ impl Backend for Launcher {
 
     async fn close(&self) -> Result<(), Error> {
         self.stock.closed.cancel();
+        if let Some(queue) = &self.stock.queue {
+            queue.settle().await;
+        }
         self.stock.transport.close().await
+    }
+}
+
+struct OnTerminal {
+    process: Box<dyn Process>,
+    _ticket: Ticket,
+}
+
+#[async_trait]
+impl Process for OnTerminal {
+    async fn next(&mut self) -> Result<Event, Error> {
+        self.process.next().await
+    }
+
+    fn take_stdin(&mut self) -> Option<StdinWriter> {
+        self.process.take_stdin()
+    }
+
+    async fn kill(&mut self) {
+        self.process.kill().await;
     }
 }
 
@@ -126,6 +168,7 @@ struct Launched {
     channel: Option<Channel>,
     stdin: Option<StdinWriter>,
     feeder: Option<AbortOnDropHandle<Option<StdinWriter>>>,
+    _ticket: Ticket,
 }
 
 #[async_trait]

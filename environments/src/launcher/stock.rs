@@ -5,16 +5,19 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::channel::Channel;
+use super::queue::Queue;
 use crate::{Error, Transport, lock};
 
 const MAX_READY: usize = 12;
 const MAX_DRAINING: usize = 32;
+/// Opening costs an engine far more than most scripts do, so a crowd is better served by channels that come back.
+const MAX_OPENING: usize = 4;
 /// Each ready channel keeps five processes, so all but two are closed after this long.
 const SURPLUS_LIFETIME: Duration = Duration::from_secs(20);
 /// Long enough for a transport to restart its sandbox.
@@ -33,14 +36,18 @@ struct Shelves {
 
 pub(super) struct Stock {
     pub(super) transport: Box<dyn Transport>,
+    pub(super) queue: Option<Queue>,
     shelves: Mutex<Shelves>,
+    openings: Semaphore,
     restocked: Notify,
     pub(super) closed: CancellationToken,
 }
 
 impl Stock {
-    pub(super) fn new(transport: Box<dyn Transport>) -> Self {
-        Self { transport, shelves: Mutex::default(), restocked: Notify::new(), closed: CancellationToken::new() }
+    pub(super) fn new(transport: Box<dyn Transport>, queue: Option<Queue>) -> Self {
+        let openings = Semaphore::new(if queue.is_some() { MAX_OPENING } else { Semaphore::MAX_PERMITS });
+        let (shelves, restocked, closed) = Default::default();
+        Self { transport, queue, shelves, openings, restocked, closed }
     }
 
     /// A ready channel: one in stock, one that comes back, or a new one, whichever is first.
@@ -78,9 +85,14 @@ impl Stock {
 
     /// Opens in a task, so that a channel whose caller has stopped waiting goes into stock.
     fn open_one(self: &Arc<Self>) -> impl Future<Output = Result<Channel, Error>> + use<> {
-        let (give, given) = oneshot::channel();
+        let (mut give, given) = oneshot::channel();
         let stock = Arc::clone(self);
         self.spawn(async move {
+            let _opening = tokio::select! {
+                biased;
+                opening = stock.openings.acquire() => opening,
+                () = give.closed() => return,
+            };
             let late =
                 || Error::Unavailable(format!("The environment did not answer in {} s.", OPEN_DEADLINE.as_secs()));
             let opened = timeout(OPEN_DEADLINE, Channel::open(&*stock.transport)).await.unwrap_or_else(|_| Err(late()));
@@ -126,7 +138,7 @@ impl Stock {
         let surplus = {
             let ready = &mut lock(&self.shelves).ready;
             ready.retain(|claim| !claim.is_closed());
-            if ready.len() >= MAX_READY {
+            if ready.len() >= self.queue.as_ref().map_or(MAX_READY, |queue| MAX_READY.min(queue.vacancies() + 2)) {
                 return;
             }
             ready.push(claim);

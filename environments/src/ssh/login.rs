@@ -7,10 +7,11 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Child;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
-use ssh2::{HashType, MethodType, Session};
+use ssh2::{ErrorCode, HashType, MethodType, Session};
 
 use super::known_hosts::{KnownHost, Verdict};
 use super::target::{Client, Target};
@@ -27,6 +28,10 @@ const HOST_KEY_ALGORITHMS: [&str; 6] = [
     "rsa-sha2-256",
 ];
 const COMPLAINT_LIMIT: u64 = 2000;
+/// Past `MaxStartups`, sshd hangs up on newcomers until those ahead have logged in.
+const CROWDED_PAUSES_MS: [u64; 5] = [100, 200, 400, 800, 1_600];
+/// What libssh2 makes of that: no banner, a failed send, a disconnection, a failed receive.
+const HUNG_UP: [i32; 4] = [-2, -7, -13, -43];
 
 /// An authenticated session and what carries it.
 pub(super) struct Link {
@@ -51,16 +56,28 @@ impl Link {
     pub(super) fn open(client: &Client, target: &Target) -> Result<Self, String> {
         let known =
             KnownHost::load(target.known_as.clone(), target.user_known_hosts.iter().chain(&target.global_known_hosts))?;
-        let mut link = Self::dial(client, target).map_err(|error| {
-            format!("{error}. Check TERMINAL_SSH_HOST and TERMINAL_SSH_PORT, and that the machine is up")
-        })?;
-        link.handshake(target, &known).map_err(|error| {
-            let complaint = link.proxy.as_mut().map(Proxy::complaint).unwrap_or_default();
-            format!("the handshake failed: {}", if complaint.is_empty() { error.message() } else { &complaint })
-        })?;
+        let link = Self::greet(client, target, &known)?;
         verify(&link.session, target, &known)?;
         authenticate(&link.session, target)?;
         Ok(link)
+    }
+
+    fn greet(client: &Client, target: &Target, known: &KnownHost) -> Result<Self, String> {
+        let mut pauses = CROWDED_PAUSES_MS.into_iter();
+        loop {
+            let mut link = Self::dial(client, target).map_err(|error| {
+                format!("{error}. Check TERMINAL_SSH_HOST and TERMINAL_SSH_PORT, and that the machine is up")
+            })?;
+            let Err(error) = link.handshake(target, known) else { return Ok(link) };
+            let complaint = link.proxy.as_mut().map(Proxy::complaint).unwrap_or_default();
+            // A proxy that complains may have failed to log in, which must not be repeated.
+            let hung_up = complaint.is_empty() && HUNG_UP.map(ErrorCode::Session).contains(&error.code());
+            let Some(pause) = pauses.next().filter(|_| hung_up) else {
+                let cause = if complaint.is_empty() { error.message() } else { &complaint };
+                return Err(format!("the handshake failed: {cause}"));
+            };
+            std::thread::sleep(Duration::from_millis(pause));
+        }
     }
 
     fn dial(client: &Client, target: &Target) -> io::Result<Self> {
