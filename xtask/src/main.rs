@@ -7,6 +7,7 @@ mod graph;
 mod matrix;
 mod process;
 mod soak;
+mod suites;
 mod with_backend;
 
 use std::path::{Path, PathBuf};

@@ -1,18 +1,20 @@
 //! The same tests on every backend.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
-use std::process::{ExitCode, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result};
 
 use crate::fixture::{self, Backend, Fixture};
 use crate::process;
+use crate::suites::{self, Built};
 
-/// The test binaries of `tests/` that follow the `TERMINAL_*` variables.
-const SUITES: &[&str] = &["cases", "backends"];
+/// The test binaries of `tests/` that follow the `TERMINAL_*` variables, and which of their tests do.
+const SUITES: &[(&str, Option<&str>)] = &[("cases", None), ("backends", None), ("jobs", Some("the_next_start_adopts"))];
+/// The backends on which `run_cases.py` runs too.
+const OVER_MCP: [&str; 4] = ["local", "docker", "ssh", "apptainer"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,9 +39,10 @@ struct Tally {
 }
 
 impl Tally {
-    /// Adds the counts of a line like `test result: ok. 3 passed; 0 failed; 1 ignored`.
+    /// Adds the counts of a line like `test result: ok. 3 passed; 0 failed; 1 ignored`, or `3 passed, 0 failed`.
     fn read(&mut self, line: &str) {
-        let words: Vec<_> = line.strip_prefix("test result:").unwrap_or_default().split([' ', ';']).collect();
+        let is_summary = line.starts_with("test result:") || line.starts_with(|first: char| first.is_ascii_digit());
+        let words: Vec<_> = line.split([' ', ';', ',']).filter(|_| is_summary).collect();
         for pair in words.windows(2) {
             match (pair[0].parse::<u32>(), pair[1]) {
                 (Ok(count), "passed") => self.passed += count,
@@ -52,7 +55,7 @@ impl Tally {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let binaries = build()?;
+    let built = suites::build(&SUITES.iter().map(|(suite, _)| *suite).collect::<Vec<_>>())?;
     let backends = if args.backend.is_empty() { fixture::all().collect() } else { args.backend.clone() };
     let mut table =
         vec![format!("{:14}{:>7}{:>7}{:>8}{:>8}  result", "backend", "passed", "failed", "ignored", "seconds")];
@@ -62,7 +65,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         let started = Instant::now();
         let mut tally = Tally::default();
         let (good, result) = match Fixture::start_with(backend, &args.options) {
-            Ok(fixture) if test(&fixture, &binaries, args, &mut tally)? => (true, "ok".to_owned()),
+            Ok(fixture) if test(&fixture, &built, args, &mut tally)? => (true, "ok".to_owned()),
             Ok(_) if tally == Tally::default() => (false, "FAILED: no test ran".to_owned()),
             Ok(_) => (false, "FAILED".to_owned()),
             Err(reason) if args.strict => (false, format!("FAILED to start: {reason:#}")),
@@ -77,27 +80,21 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     Ok(if all_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Builds what `cargo test --workspace` would, so that neither rebuilds after the other.
-fn build() -> Result<Vec<PathBuf>> {
-    let mut cargo = process::cargo();
-    cargo.args(["build", "--workspace", "--bin", "toolyard", "--message-format=json-render-diagnostics"]);
-    cargo.args(SUITES.iter().flat_map(|suite| ["--test", suite]));
-    let built = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(built.status.success(), "the tests do not build");
-    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().map_while(Result::ok);
-    let tests = messages.filter(|message| message["target"]["kind"][0] == "test");
-    let mut binaries: Vec<_> = tests.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect();
-    binaries.sort();
-    Ok(binaries)
-}
-
 /// Whether every suite passed and something ran.
-fn test(fixture: &Fixture, binaries: &[PathBuf], args: &Args, tally: &mut Tally) -> Result<bool> {
+fn test(fixture: &Fixture, built: &Built, args: &Args, tally: &mut Tally) -> Result<bool> {
+    let mut commands = Vec::new();
+    let unfiltered = args.test_arguments.is_empty();
+    // Filters add up, so the caller's cannot narrow a suite that has its own.
+    for (suite, only) in SUITES.iter().filter(|(_, only)| only.is_none() || unfiltered) {
+        commands.push_mut(fixture.command(built.test(suite)?)).arg("--quiet").args(only).args(&args.test_arguments);
+    }
+    if unfiltered && OVER_MCP.contains(&fixture.backend()) {
+        commands.push(cases_over_mcp(fixture, built)?);
+    }
     let mut passed = true;
-    for binary in binaries {
-        let mut command = fixture.command(binary);
-        command.arg("--quiet").args(&args.test_arguments).current_dir(crate::root().join("tests"));
-        let (status, ()) = process::supervise(command.stdin(Stdio::null()).stdout(Stdio::piped()), |child| {
+    for mut command in commands {
+        command.current_dir(crate::root().join("tests")).stdin(Stdio::null()).stdout(Stdio::piped());
+        let (status, ()) = process::supervise(&mut command, |child| {
             for line in BufReader::new(child.stdout.take().context("the tests have no output")?).split(b'\n') {
                 let line = String::from_utf8_lossy(&line?).into_owned();
                 tally.read(&line);
@@ -110,6 +107,18 @@ fn test(fixture: &Fixture, binaries: &[PathBuf], args: &Args, tally: &mut Tally)
     Ok(passed && tally.passed > 0)
 }
 
+/// The same cases from outside, each with a server process of its own.
+fn cases_over_mcp(fixture: &Fixture, built: &Built) -> Result<Command> {
+    let files = std::fs::read_dir(crate::root().join("tests/cases"))?.map(|entry| Ok(entry?.path()));
+    let files: BTreeSet<_> = files.collect::<Result<_>>()?;
+    let mut command = fixture.command("python3");
+    command.args(["-B", "acceptance/run_cases.py", "--server"]);
+    command.arg(format!("{} mcp serve", process::quoted(built.program()?)));
+    command.args((fixture.backend() != "local").then_some("--remote"));
+    command.args(files.iter().filter(|file| file.extension() == Some("json".as_ref())));
+    Ok(command)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,6 +129,7 @@ mod tests {
         tally.read("test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 9 filtered out; finished in 0.10s");
         tally.read("wanted 7 passed");
         tally.read("test result: FAILED. 10 passed; 2 failed; 0 ignored; 0 measured");
-        assert_eq!(tally, Tally { passed: 13, failed: 2, ignored: 1 });
+        tally.read("100 passed, 1 failed");
+        assert_eq!(tally, Tally { passed: 113, failed: 3, ignored: 1 });
     }
 }

@@ -1,6 +1,7 @@
 //! Running programs so that an interruption still ends in a tear-down.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering};
 
@@ -87,6 +88,11 @@ pub(crate) fn cargo() -> Command {
         }
     }
     command
+}
+
+/// A path as one word for a shell.
+pub(crate) fn quoted(path: &Path) -> String {
+    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }
 
 fn cannot_run(command: &Command) -> String {

@@ -1,0 +1,154 @@
+//! Docker's own settings and faults.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use serde_json::json;
+use toolyard::registry::{Agent, WorkspaceSpec};
+use toolyard_tests::{shell, skip_or_fail};
+
+use crate::registry::Registry;
+use crate::rig::{Rig, assert_error, eventually, output, sandboxes};
+
+fn docker(arguments: &[&str]) -> String {
+    output(Command::new("docker").args(arguments))
+}
+
+pub(crate) async fn the_container_is_confined() {
+    let rig = Rig::new();
+    let runtime = rig.start().await;
+    let see = async |command| shell(&runtime, command).await.unwrap();
+    // CHOWN, DAC_OVERRIDE, FOWNER, SETGID and SETUID.
+    assert_eq!(see("grep -E 'CapBnd|NoNewPrivs' /proc/self/status").await, "CapBnd:\t00000000000000cb\nNoNewPrivs:\t1");
+    assert!(see("cat /proc/1/comm").await.contains("init"));
+    assert_eq!(see("grep -E ' /(var/tmp|run) tmpfs' /proc/mounts | grep -c 'nosuid.*noexec'").await, "2");
+    assert_eq!(see("cp /bin/true /tmp && /tmp/true && ! touch ~/.toolyard/skills/x 2>/dev/null && pwd").await, "/root");
+    if docker(&["info", "--format", "{{.PidsLimit}} {{.MemoryLimit}}"]) == "true true" {
+        let limits =
+            "cd /sys/fs/cgroup; cat pids.max memory.max pids/pids.max memory/memory.limit_in_bytes 2>/dev/null; :";
+        assert_eq!(see(limits).await, "256\n5368709120");
+    }
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_command_that_fills_the_process_limit_can_still_be_ended() {
+    if docker(&["info", "--format", "{{.PidsLimit}}"]) != "true" {
+        return skip_or_fail("this engine has no PID limit");
+    }
+    let rig = Rig::new();
+    let runtime = rig.start().await;
+    let fill = r#"exec python3 -c '
+import os, time
+try:
+    while os.fork(): pass
+except OSError:
+    open("/root/full", "w")
+time.sleep(1000)'"#;
+    let context = runtime.context();
+    let stop = async {
+        eventually(async || rig.path("sandboxes/docker/default/home/full").exists()).await;
+        context.cancellation().cancel();
+    };
+    let (result, ()) = tokio::join!(context.invoke("terminal", json!({ "command": fill })), stop);
+    assert_eq!(result.value["exit_code"], 130, "{}", result.value);
+    let name = sandboxes(&runtime).await.remove(0).id;
+    eventually(async || !docker(&["top", &name]).contains("python3")).await;
+    eventually(async || docker(&["inspect", "--format", "{{.HostConfig.PidsLimit}}", &name]) == "256").await;
+    assert_eq!(shell(&runtime, "echo again").await.unwrap(), "again");
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn jobs_never_take_the_last_room() {
+    let rig = Rig::new();
+    let runtime = rig.start().await;
+    let job = async || runtime.call("terminal", json!({"command": "sleep 1000", "background": true})).await.value;
+    let jobs = join_all((0..20).map(|_| job())).await;
+    assert!(jobs.iter().all(|job| job["session_id"].is_string()), "{jobs:?}");
+    assert_error(&job().await, "--pids-limit");
+    assert_eq!(shell(&runtime, "pgrep -cfx 'sleep 1000'").await.unwrap(), "20");
+    let killed = runtime.call("process", json!({"action": "kill", "session_id": jobs[0]["session_id"]})).await.value;
+    assert_eq!(killed["status"], "killed");
+    assert!(job().await["session_id"].is_string());
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn volumes_variables_network_and_user_follow_the_settings() {
+    let mut rig = Rig::new();
+    rig.write("data/a", "volume");
+    rig.write("project/b", "project");
+    rig.set("TERMINAL_DOCKER_VOLUMES", json!([format!("{}:/data:ro", rig.path("data").display())]));
+    rig.set("TERMINAL_DOCKER_ENV", json!({"FIXED": "it's $HOME"}));
+    rig.set("TERMINAL_DOCKER_FORWARD_ENV", json!(["FORWARDED", "ABSENT"]));
+    rig.set("FORWARDED", "marlin-4711");
+    rig.set("TERMINAL_DOCKER_NETWORK", false);
+    rig.set("TERMINAL_DOCKER_RUN_AS_HOST_USER", true);
+    rig.set("TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", true);
+    rig.set("TERMINAL_CWD", rig.path("project").display());
+    let runtime = rig.start().await;
+    let see = async |command| shell(&runtime, command).await.unwrap();
+    assert_eq!(
+        see("echo $(cat /data/a) $(cat b) $PWD; ! touch /data/x 2>/dev/null").await,
+        "volume project /workspace"
+    );
+    assert_eq!(see("echo \"$FIXED $FORWARDED ${ABSENT-unset}\"").await, "it's $HOME marlin-4711 unset");
+    assert_eq!(see("wc -l </proc/net/route").await, "1", "only the heading");
+    assert_eq!(see("grep CapBnd /proc/self/status").await, "CapBnd:\t000000000000000b");
+    assert_eq!(see("id -u").await, output(Command::new("id").arg("-u")));
+    assert!(!docker(&["inspect", &sandboxes(&runtime).await[0].id]).contains("marlin"));
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn changed_settings_replace_a_container_once_it_is_free() {
+    let mut rig = Rig::new();
+    rig.once("touch /opt/old /workspace/kept").await;
+    let look = "echo $SHADE $(ls /opt) $(ls /workspace)";
+    let holder = rig.start().await;
+    assert_eq!(shell(&holder, look).await.unwrap(), "old kept");
+    rig.set("TERMINAL_DOCKER_ENV", json!({"SHADE": "teal"}));
+    assert_eq!(rig.once(look).await["output"], "teal kept");
+    assert_eq!(shell(&holder, look).await.unwrap(), "old kept");
+    holder.shutdown().await;
+    assert_eq!(rig.env("list").len(), 2);
+    assert_eq!(rig.once(look).await["output"], "teal kept");
+    assert_eq!(rig.env("list").len(), 1);
+}
+
+pub(crate) async fn a_crashed_process_leaves_no_orphan() {
+    let mut rig = Rig::new();
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    rig.set("TERMINAL_DOCKER_ORPHAN_REAPER", true);
+    rig.crash().await;
+    let runtime = rig.start().await;
+    runtime.host().open_workspace("next", &WorkspaceSpec::default()).await.unwrap();
+    runtime.context().with_agent(Agent::new("a").in_task("next")).invoke("terminal", json!({"command": "true"})).await;
+    assert_eq!(sandboxes(&runtime).await.into_iter().map(|one| one.task).collect::<Vec<_>>(), ["next"]);
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_missing_image_is_pulled_and_one_without_bash_is_named() {
+    let mut rig = Rig::new();
+    let registry = Registry::start(&rig).await;
+    let image = format!("{}/tiny", registry.address);
+    rig.set("TERMINAL_DOCKER_IMAGE", format!("{}/mistyped", registry.address));
+    assert_error(&rig.once("true").await, "TERMINAL_DOCKER_IMAGE");
+    rig.set("TERMINAL_DOCKER_IMAGE", &image);
+    let (runtime, steps) = (rig.start().await, Arc::new(Mutex::new(Vec::new())));
+    let heard = Arc::clone(&steps);
+    let context = runtime.context().with_progress(move |step| heard.lock().unwrap().push(step.to_owned()));
+    let result = context.invoke("terminal", json!({"command": "true"})).await.value;
+    runtime.shutdown().await;
+    docker(&["rmi", &image]);
+    assert_error(&result, &format!("The image `{image}` has no bash"));
+    assert_eq!(steps.lock().unwrap()[0], format!("pulling {image}"));
+    assert_eq!(rig.env("list").len(), 0);
+}
+
+pub(crate) async fn an_engine_that_is_down_is_named() {
+    let mut rig = Rig::new();
+    drop(std::os::unix::net::UnixListener::bind(rig.path("stale.sock")).unwrap());
+    for socket in ["stale.sock", "absent.sock"] {
+        rig.set("DOCKER_HOST", format!("unix://{}", rig.path(socket).display()));
+        assert_error(&rig.once("true").await, &format!("Docker engine answers at {}", rig.variables["DOCKER_HOST"]));
+    }
+}

@@ -1,0 +1,84 @@
+//! Faults and lifecycles on real backends. `cargo xtask matrix` runs this under each fixture; a test for a
+//! backend other than the current one is reported as ignored.
+#![cfg(test)]
+
+mod apptainer;
+mod docker;
+mod every;
+mod registry;
+mod relay;
+mod rig;
+mod sharing;
+mod ssh;
+
+use std::time::Duration;
+
+use libtest_mimic::{Arguments, Trial};
+
+const ALL: &[&str] = &["local", "docker", "ssh", "apptainer"];
+const REMOTE: &[&str] = &["docker", "ssh", "apptainer"];
+const CONTAINERS: &[&str] = &["docker", "apptainer"];
+const HANG: Duration = Duration::from_secs(300);
+
+macro_rules! trials {
+    ($($backends:expr => [$($test:path),+ $(,)?]),+ $(,)?) => {
+        vec![$($(trial($backends, stringify!($test), $test)),+),+]
+    };
+}
+
+fn trial<F: Future<Output = ()> + 'static>(backends: &[&str], name: &str, test: fn() -> F) -> Trial {
+    let run = move || {
+        let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(executor.block_on(async { tokio::time::timeout(HANG, test()).await })?)
+    };
+    Trial::test(name, run).with_ignored_flag(!backends.contains(&rig::backend().as_str()))
+}
+
+fn main() {
+    let trials = trials![
+        ALL => [
+            every::a_timed_out_tree_is_gone_at_the_far_end,
+            every::bytes_cross_unchanged_in_both_directions,
+            every::a_terminal_has_a_size_input_and_an_exit_code,
+            every::many_commands_run_at_once,
+            every::a_crowd_of_agents_is_served,
+            every::state_survives_being_reclaimed,
+        ],
+        REMOTE => [every::host_folders_appear, every::the_hosts_secrets_do_not],
+        CONTAINERS => [
+            sharing::a_killed_container_fails_one_call_and_comes_back,
+            sharing::processes_share_one_sandbox_until_the_last_leaves,
+            sharing::a_throwaway_sandbox_leaves_nothing,
+            sharing::a_task_with_an_override_gets_its_own,
+            sharing::prune_spares_what_is_held_or_not_ours,
+        ],
+        &["docker"] => [
+            docker::the_container_is_confined,
+            docker::a_command_that_fills_the_process_limit_can_still_be_ended,
+            docker::jobs_never_take_the_last_room,
+            docker::volumes_variables_network_and_user_follow_the_settings,
+            docker::changed_settings_replace_a_container_once_it_is_free,
+            docker::a_crashed_process_leaves_no_orphan,
+            docker::a_missing_image_is_pulled_and_one_without_bash_is_named,
+            docker::an_engine_that_is_down_is_named,
+        ],
+        &["ssh"] => [
+            ssh::a_cut_connection_fails_one_call_and_comes_back,
+            ssh::a_silent_connection_is_given_up_and_an_idle_one_is_kept,
+            ssh::a_new_host_key_is_recorded_and_a_changed_one_refused,
+            ssh::an_alias_is_reached_through_its_jump_host,
+            ssh::a_server_that_is_crowded_or_grants_one_session_will_do,
+            ssh::any_key_of_the_agent_will_do,
+            ssh::the_login_shell_may_be_another_and_print_a_banner,
+        ],
+        &["apptainer"] => [
+            apptainer::the_overlay_has_one_instance_at_a_time,
+            apptainer::the_older_program_name_works,
+            apptainer::an_image_is_downloaded_once,
+        ],
+    ];
+    if rig::backend() == "local" {
+        eprintln!("the ignored tests need another backend: run `cargo xtask matrix`");
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -1,0 +1,142 @@
+//! SSH's own settings and faults.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use toolyard_tests::{find_program, shell};
+
+use crate::relay::{Fault, Relay};
+use crate::rig::{Rig, assert_error, eventually, fixture, output, survives, terminal};
+
+/// Gives the rig client settings and a `known_hosts` of its own.
+fn configure(rig: &mut Rig, settings: &str) {
+    let known = rig.path("known_hosts");
+    let usual = format!("UserKnownHostsFile {}\nGlobalKnownHostsFile /dev/null\nIdentityFile none\n", known.display());
+    rig.set("TERMINAL_SSH_CONFIG", rig.write("config", &(usual + settings)).display());
+    rig.variables.remove("SSH_AUTH_SOCK");
+}
+
+fn new_key(rig: &Rig, kind: &str, name: &str) -> PathBuf {
+    output(Command::new("ssh-keygen").args(["-q", "-t", kind, "-N", "", "-f"]).arg(rig.path(name)));
+    rig.path(name)
+}
+
+fn public(key: &Path) -> String {
+    fs::read_to_string(key.with_extension("pub")).unwrap()
+}
+
+fn authorise(options: &str, key: &Path) {
+    let mut list = fs::File::options().append(true).open(fixture().unwrap().join("ssh/authorized_keys")).unwrap();
+    list.write_all(format!("{options} {}", public(key)).as_bytes()).unwrap();
+}
+
+pub(crate) async fn a_cut_connection_fails_one_call_and_comes_back() {
+    let mut rig = Rig::new();
+    configure(&mut rig, "");
+    let (relay, runtime) = (Relay::start(&mut rig).await, rig.start().await);
+    survives(&runtime, async || {
+        assert_eq!(relay.connections(), 1);
+        relay.cause(Fault::Cut);
+    })
+    .await;
+    let still_there = "for pid in $(pgrep -fx 'sleep 171'); do [ /proc/$pid/cwd -ef . ] && echo alive; done";
+    eventually(async || terminal(&runtime, still_there).await["output"] == "").await;
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_silent_connection_is_given_up_and_an_idle_one_is_kept() {
+    let mut rig = Rig::new();
+    configure(&mut rig, "ServerAliveInterval 2\n");
+    let (relay, runtime) = (Relay::start(&mut rig).await, rig.start().await);
+    shell(&runtime, "true").await.unwrap();
+    tokio::time::sleep(Duration::from_secs(7)).await;
+    survives(&runtime, async || {
+        assert_eq!(relay.connections(), 1);
+        relay.cause(Fault::Silence);
+    })
+    .await;
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_new_host_key_is_recorded_and_a_changed_one_refused() {
+    let mut rig = Rig::new();
+    configure(&mut rig, "StrictHostKeyChecking yes\n");
+    assert_error(&rig.once("true").await, "StrictHostKeyChecking is on");
+    configure(&mut rig, "");
+    assert_eq!(rig.once("true").await["exit_code"], 0);
+    let (host, known) = (format!("[127.0.0.1]:{}", rig.variables["TERMINAL_SSH_PORT"]), rig.path("known_hosts"));
+    let recorded = output(Command::new("ssh-keygen").args(["-F", &host, "-f"]).arg(&known));
+    assert!(recorded.ends_with(public(&fixture().unwrap().join("ssh/host_key")).split(' ').nth(1).unwrap()));
+
+    rig.write("known_hosts", &format!("{host} {}", public(&new_key(&rig, "ed25519", "former"))));
+    output(Command::new("ssh-keygen").arg("-Hf").arg(&known));
+    let before = fs::read(&known).unwrap();
+    assert_error(&rig.once("true").await, "the host key has changed");
+    assert_eq!(fs::read(&known).unwrap(), before);
+}
+
+pub(crate) async fn an_alias_is_reached_through_its_jump_host() {
+    let mut rig = Rig::new();
+    let port = rig.variables["TERMINAL_SSH_PORT"].clone();
+    let relay = Relay::start(&mut rig).await;
+    let [jump, user, key] =
+        ["PORT", "USER", "KEY"].map(|name| rig.variables.remove(&format!("TERMINAL_SSH_{name}")).unwrap());
+    let common = format!("HostName 127.0.0.1\nUser {user}\nIdentityFile {key}\n");
+    configure(&mut rig, &format!("{common}Host gpu\nPort {port}\nProxyJump bastion\nHost bastion\nPort {jump}\n"));
+    rig.set("TERMINAL_SSH_HOST", "gpu");
+    assert_eq!(rig.once("echo ${SSH_CONNECTION##* }").await["output"], port);
+    assert_eq!(relay.connections(), 1);
+}
+
+pub(crate) async fn a_server_that_is_crowded_or_grants_one_session_will_do() {
+    let mut rig = Rig::new();
+    let (sshd, settings) = (find_program("sshd").unwrap_or("/usr/sbin/sshd".into()), fixture().unwrap().join("ssh"));
+    // The first two connections get what sshd gives to those past its MaxStartups.
+    let server = format!(
+        "echo >>\"$0.visits\"\n\
+         [ $(wc -l <\"$0.visits\") -gt 2 ] || exec printf 'Exceeded MaxStartups\\r\\n'\n\
+         exec {} -i -f {}/sshd_config -o MaxSessions=1\n",
+        sshd.display(),
+        settings.display()
+    );
+    let server = rig.write("server", &server);
+    configure(&mut rig, &format!("ProxyCommand sh {}\n", server.display()));
+    let runtime = rig.start().await;
+    let meet = |number| {
+        let folder = rig.path("met");
+        format!("mkdir -p {0}/{number}; until set -- {0}/*; (($# == 3)); do sleep 0.1; done", folder.display())
+    };
+    join_all((0..3).map(async |number| shell(&runtime, &meet(number)).await.unwrap())).await;
+    assert!(fs::read(rig.path("server.visits")).unwrap().len() >= 5);
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn any_key_of_the_agent_will_do() {
+    let mut rig = Rig::new();
+    configure(&mut rig, "");
+    let (wrong, right, socket) = (new_key(&rig, "ed25519", "wrong"), new_key(&rig, "rsa", "right"), rig.path("agent"));
+    authorise("", &right);
+    rig.set("TERMINAL_SSH_KEY", wrong.display());
+    assert_error(&rig.once("true").await, "authentication failed");
+
+    let mut agent = tokio::process::Command::new("ssh-agent");
+    let _agent = agent.arg("-Da").arg(&socket).stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    eventually(async || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
+    output(Command::new("ssh-add").args([wrong, right]).env("SSH_AUTH_SOCK", &socket));
+    rig.set("SSH_AUTH_SOCK", socket.display());
+    assert_eq!(rig.once("true").await["exit_code"], 0);
+}
+
+pub(crate) async fn the_login_shell_may_be_another_and_print_a_banner() {
+    let mut rig = Rig::new();
+    configure(&mut rig, "");
+    let key = new_key(&rig, "ecdsa", "key");
+    let login = r#"echo Welcome; printf 'no newline'; echo quota >&2; exec dash -c \"$SSH_ORIGINAL_COMMAND\""#;
+    authorise(&format!("command=\"{login}\""), &key);
+    rig.set("TERMINAL_SSH_KEY", key.display());
+    assert_eq!(rig.once("[[ $BASH ]] && echo only this").await["output"], "only this");
+}

@@ -1,0 +1,61 @@
+//! This process's memory and descriptors.
+
+use std::collections::BTreeSet;
+use std::{fmt, fs};
+
+use crate::ledger::Ledger;
+
+const SAMPLES: usize = 20;
+/// What the allocator may add by itself, as a share and on top of that.
+const SLACK_PERCENT: usize = 10;
+const SLACK_KB: usize = 4_096;
+
+/// Resident memory in kB, at even steps through the calls.
+pub(crate) struct Memory(Vec<usize>);
+
+pub(crate) async fn watch_memory(ledger: &Ledger) -> Memory {
+    let mut memory = Memory(Vec::new());
+    for step in 1..=SAMPLES {
+        ledger.reach(step * 100 / SAMPLES).await;
+        memory.sample();
+    }
+    memory
+}
+
+impl Memory {
+    pub(crate) fn sample(&mut self) {
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        let heap = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        self.0.push(heap.trim_end_matches("kB").trim().parse().unwrap());
+    }
+
+    /// The medians of the second quarter, when buffers and caches have filled, and of the last.
+    fn early_and_late(&self) -> [usize; 2] {
+        let quarter = SAMPLES / 4;
+        [quarter, self.0.len() - quarter].map(|start| {
+            let mut samples = self.0[start..start + quarter].to_vec();
+            samples.sort_unstable();
+            samples[quarter / 2]
+        })
+    }
+
+    pub(crate) fn growth(&self) -> Option<String> {
+        let [early, late] = self.early_and_late();
+        (late > early + early * SLACK_PERCENT / 100 + SLACK_KB).then(|| format!("kB: {:?}", self.0))
+    }
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [early, late] = self.early_and_late().map(|kilobytes| kilobytes as f64 / 1_024.0);
+        write!(formatter, "heap {early:.1} MB early, {late:.1} MB late")
+    }
+}
+
+/// Each open descriptor's number and what it leads to.
+pub(crate) fn descriptors() -> BTreeSet<String> {
+    let entries: Vec<_> = fs::read_dir("/proc/self/fd").unwrap().flatten().collect();
+    let described = entries.iter().filter_map(|entry| Some((entry.file_name(), fs::read_link(entry.path()).ok()?)));
+    let described = described.filter(|(_, target)| !target.ends_with("fd"));
+    described.map(|(number, target)| format!("{} {}", number.display(), target.display())).collect()
+}
