@@ -27,6 +27,7 @@
 //! ```
 
 mod client;
+mod lines;
 mod oauth;
 mod server;
 mod settings;

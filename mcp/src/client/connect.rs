@@ -1,12 +1,13 @@
 //! Opening a connection: the transport, and the protocol era.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ProtocolVersion, ServerJsonRpcMessage};
 use rmcp::service::{ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH};
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport as Wire};
@@ -20,6 +21,7 @@ use super::link::{Link, MAX_PARALLEL_CALLS};
 use super::process::Process;
 use super::repair;
 use super::sse::Sse;
+use crate::lines::{self, Unreadable};
 use crate::{Era, ServerSettings, Transport, explain};
 
 pub(super) type Session = RunningService<RoleClient, Inbound>;
@@ -64,6 +66,9 @@ impl From<ServiceError> for Failure {
         match error {
             error if error.is_authorization_required() => Self::Unauthorized,
             ServiceError::TransportSend(error) => Self::Final(explain_transport(&*error.error)),
+            ServiceError::ResponseTooLarge { .. } => {
+                Self::Final(format!("it is over the limit of {} MiB", DEFAULT_MAX_LINE_LENGTH >> 20))
+            }
             other => Self::Final(explain(&other)),
         }
     }
@@ -80,6 +85,9 @@ fn explain_transport(error: &(dyn std::error::Error + 'static)) -> String {
             "the sign-in lacks a scope; add {:?} to `oauth.scope`, and sign in again",
             refusal.required_scope.as_deref().unwrap_or("it")
         ),
+        _ if error.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe) => {
+            "it hung up".into()
+        }
         _ => explain(error),
     }
 }
@@ -123,6 +131,7 @@ async fn attempt(
         let (started, output, input) =
             Process::spawn(settings, host).map_err(|cause| Failure::Final(cannot_start(settings, &cause)))?;
         let process = process.insert(started);
+        let output = lines::screened(output, DEFAULT_MAX_LINE_LENGTH, Unreadable::nearest);
         return tokio::select! {
             outcome = handshake(inbound, AsyncRwTransport::new(output, input), transport, era) => outcome,
             () = process.exited() => Err(Failure::Handshake("it ended before it answered".into())),
@@ -150,7 +159,7 @@ async fn attempt(
     handshake(inbound, StreamableHttpClientTransport::with_client(http, config), transport, era).await
 }
 
-fn cannot_start(settings: &ServerSettings, cause: &std::io::Error) -> String {
+fn cannot_start(settings: &ServerSettings, cause: &io::Error) -> String {
     let command = settings.command.as_deref().unwrap_or_default();
     match &settings.cwd {
         Some(cwd) if !Path::new(cwd).is_dir() => format!("cannot start `{command}`: its `cwd`, {cwd}, is no directory"),

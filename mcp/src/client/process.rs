@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -74,6 +75,8 @@ impl Process {
         self.server.start_kill().ok();
         timeout(GRACE, async { tokio::join!(self.server.wait(), self.watchdog.wait(), &mut self.reader) }).await.ok();
         let stderr = scan::visible(String::from_utf8_lossy(lock(&self.stderr).make_contiguous()).trim());
+        // These two are how a server answers our hanging up.
+        let status = status.filter(|status| !status.success() && status.signal() != Some(libc::SIGPIPE));
         let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
         if stderr.is_empty() { status } else { format!("{status}; its last words: {stderr}") }
     }

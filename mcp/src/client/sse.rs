@@ -11,6 +11,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClient;
 use url::Url;
 
 use super::http::{Headers, Http, HttpError};
+use crate::lines::Unreadable;
 
 pub(super) struct Sse {
     http: Http,
@@ -55,6 +56,7 @@ impl Transport<RoleClient> for Sse {
             let Some(data) = event.data.filter(|_| matches!(event.event.as_deref(), None | Some("message"))) else {
                 continue;
             };
+            let data = Unreadable::find(data.as_bytes()).map_or(data, Unreadable::nearest);
             match serde_json::from_str(&data) {
                 Ok(message) => return Some(message),
                 Err(cause) => tracing::warn!("an MCP server sent an event that is no message: {cause}"),

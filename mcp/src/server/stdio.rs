@@ -12,10 +12,12 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleServer, ServiceExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{UnixStream, unix::pipe};
-use toolyard_registry::{CallContext, CancellationToken};
+use tokio::sync::mpsc;
+use toolyard_registry::CallContext;
 
 use super::handler::Handler;
 use super::{ServeError, Shared};
+use crate::lines;
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
@@ -27,8 +29,17 @@ type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 pub async fn serve_stdio(context: CallContext) -> Result<(), ServeError> {
     let shared = Arc::new(Shared::new(context));
     let (reader, writer) = standard_streams()?;
+    let (refuse, refusals) = mpsc::unbounded_channel();
+    // A request is never mended, since it might write a file or run a command that is not the one that was sent.
+    let reader: Reader = Box::new(lines::screened(reader, MAX_MESSAGE_BYTES, move |unreadable| {
+        if !unreadable.is_request {
+            return unreadable.nearest();
+        }
+        refuse.send(TxJsonRpcMessage::<RoleServer>::error(unreadable.error, Some(unreadable.id))).ok();
+        "\n".into()
+    }));
     let lines = AsyncRwTransport::new(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES);
-    let transport = StopAtEnd { lines, stop: shared.stop().clone() };
+    let transport = Client { lines, refusals, shared: Arc::clone(&shared) };
     let served = Handler::new(Arc::clone(&shared)).serve_with_ct(transport, shared.stop().child_token()).await;
     let outcome = match served {
         Ok(running) => running.waiting().await.map(drop).map_err(|cause| io::Error::other(cause).into()),
@@ -39,13 +50,14 @@ pub async fn serve_stdio(context: CallContext) -> Result<(), ServeError> {
     outcome
 }
 
-/// Left alone, the service would let calls run on after the client has gone.
-struct StopAtEnd {
+/// Answers requests that cannot be read, and stops the server when the client has gone.
+struct Client {
     lines: AsyncRwTransport<RoleServer, Reader, Writer>,
-    stop: CancellationToken,
+    refusals: mpsc::UnboundedReceiver<TxJsonRpcMessage<RoleServer>>,
+    shared: Arc<Shared>,
 }
 
-impl Transport<RoleServer> for StopAtEnd {
+impl Transport<RoleServer> for Client {
     type Error = io::Error;
 
     fn send(&mut self, item: TxJsonRpcMessage<RoleServer>) -> impl Future<Output = io::Result<()>> + Send + 'static {
@@ -53,11 +65,18 @@ impl Transport<RoleServer> for StopAtEnd {
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        let message = self.lines.receive().await;
-        if message.is_none() {
-            self.stop.cancel();
+        loop {
+            tokio::select! {
+                biased;
+                Some(refusal) = self.refusals.recv() => drop(self.shared.tasks.spawn(self.lines.send(refusal))),
+                message = self.lines.receive() => {
+                    if message.is_none() {
+                        self.shared.stop().cancel();
+                    }
+                    return message;
+                }
+            }
         }
-        message
     }
 
     async fn close(&mut self) -> io::Result<()> {

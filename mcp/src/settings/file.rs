@@ -107,6 +107,7 @@ mod tests {
             (json!({"httpUrl": "u", "includeTools": ["x"]}), json!({"url": "u", "tools": {"include": ["x"]}})),
             (json!({"type": "local", "tools": ["*"], "args": ["-p", 80]}), json!({"args": ["-p", "80"]})),
             (json!({"type": "sse", "transport": "sse"}), json!({"transport": "sse"})),
+            (json!({"timeout": "30"}), json!({"timeout": 30})),
             (json!({"tools": ["x"]}), json!({"tools": {"include": ["x"]}})),
             (json!({"auth": {"CLIENT_ID": "c", "scopes": ["a", "b"]}}), oauth.clone()),
             (json!({"oauth": {"enabled": true, "clientId": "c", "scopes": "a b", "novelty": 1}}), oauth),

@@ -294,11 +294,10 @@ impl ToolFilter {
 }
 
 fn seconds_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let seconds = f64::deserialize(deserializer)?;
-    if seconds >= 0.0 {
-        return Ok(Duration::from_secs_f64(seconds.min(LONGEST_WAIT)));
-    }
-    Err(D::Error::custom(format!("{seconds} is not a number of seconds")))
+    let Text(written) = Text::deserialize(deserializer)?;
+    let seconds = written.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
+    let seconds = seconds.ok_or_else(|| D::Error::custom(format!("`{written}` is not a number of seconds")))?;
+    Ok(Duration::from_secs_f64(seconds.min(LONGEST_WAIT)))
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -22,7 +22,8 @@ fn the_reference_servers_answer_toolyard_call() {
 
     let tools = toolyard(&scratch, &["tools", "--format", "mcp", "--mcp-config", "servers.json", "--toolsets", "time"]);
     let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
-    assert_eq!(names, ["mcp__time__convert_time", "mcp__time__get_current_time"]);
+    let own = ["convert_time", "get_current_time", "get_prompt", "list_prompts", "list_resources", "read_resource"];
+    assert_eq!(json!(names), json!(own.map(|name| format!("mcp__time__{name}"))));
 }
 
 #[test]

@@ -13,12 +13,13 @@ async fn odd_tools_and_results_cost_nothing_else() {
     let runtime = scratch.with_config(&config).unwrap().start().await.unwrap();
     let call = async |tool: &str, arguments| runtime.call(&format!("mcp__peer__{tool}"), arguments).await.value;
     runtime.mcp().ready().await;
-    assert_eq!(runtime.mcp().status()[0].tools, 6, "{:?}", runtime.mcp());
+    assert_eq!(runtime.mcp().status()[0].tools, 7, "{:?}", runtime.mcp());
     assert_eq!(call("echo", json!({"_top": "3"})).await, json!({"result": r#"{"$top": 3}"#}));
     let blocks = "known\n{\"type\":\"video\",\"uri\":\"x:1\"}\nuntyped";
     assert_eq!(call("blocks", json!({})).await, json!({"result": blocks}));
     assert_has(&call("refuse", json!({})).await["error"], "not today");
-    assert_has(&call("huge", json!({})).await["error"], "16777216");
+    assert_has(&call("huge", json!({})).await["error"], "16 MiB");
+    assert_eq!(call("torn", json!({})).await, json!({"result": "half \u{fffd}"}));
     assert_eq!(call("bare", json!({})).await, json!({"result": "{}"}));
     assert_eq!(notes(&runtime.scratch), "start\n");
     runtime.shutdown().await;

@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use toolyard_tests::{Scratch, binary, venv};
 
-use crate::peers::{Running, has_ended, python, stdio_peer, until};
+use crate::peers::{Running, assert_has, has_ended, python, stdio_peer, until};
 
 fn over_both(scenario: &str) {
     official_client(scenario, "stdio");
@@ -57,6 +57,30 @@ fn http_clients_share_state_only_by_naming_a_workspace() {
     official_client("workspaces", "http");
 }
 
+#[test]
+fn a_request_that_cannot_be_read_is_answered_and_not_run() {
+    let scratch = Scratch::new().unwrap();
+    let (input, mut requests) = std::io::pipe().unwrap();
+    writeln!(requests, "no JSON at all\n{}", request(0, "initialize", hello())).unwrap();
+    let (mut server, _) = Running::start(scratch.command(binary!()).args(["mcp", "serve"]).stdin(input));
+    let mut ask = |id, command: &str| {
+        let call = request(id, "tools/call", json!({"name": "terminal", "arguments": {"command": command}}));
+        writeln!(requests, "{}", call.replace("HALF", r"\ud83d")).unwrap();
+        serde_json::from_str::<Value>(&server.next_line()).unwrap()
+    };
+    let refusal = ask(1, "touch ran # HALF");
+    assert_eq!(json!([refusal["id"], refusal["error"]["code"]]), json!([1, -32700]), "{refusal}");
+    assert_has(&ask(2, "test -e ran || echo $((6 * 7))x")["result"], "42x");
+}
+
+fn request(id: usize, method: &str, params: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string()
+}
+
+fn hello() -> Value {
+    json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}})
+}
+
 /// Node's clients hand a server sockets, not pipes.
 #[tokio::test]
 async fn the_end_of_input_or_a_signal_ends_running_commands() {
@@ -66,12 +90,8 @@ async fn the_end_of_input_or_a_signal_ends_running_commands() {
         let mut command = scratch.command(binary!());
         command.args(["mcp", "serve"]).stdin(OwnedFd::from(theirs.try_clone().unwrap())).stdout(OwnedFd::from(theirs));
         let mut server = Running(command.spawn().unwrap());
-        let hello =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
         let call = json!({"name": "terminal", "arguments": {"command": "sleep 120 & echo $! > pid; wait"}});
-        for (id, (method, params)) in [("initialize", hello), ("tools/call", call)].into_iter().enumerate() {
-            writeln!(ours, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
-        }
+        writeln!(ours, "{}\n{}", request(0, "initialize", hello()), request(1, "tools/call", call)).unwrap();
         let pid = || serde_json::from_slice::<Value>(&std::fs::read(scratch.work().join("pid")).ok()?).ok();
         until("the command runs", || pid().is_some()).await;
         match signal {

@@ -1,5 +1,7 @@
 """A server behind fastmcp's OAuth provider. It notes each refresh in ./notes."""
 
+import logging
+
 from fastmcp import FastMCP
 from fastmcp.server.auth.providers.in_memory import InMemoryOAuthProvider
 from mcp.server.auth.settings import ClientRegistrationOptions
@@ -15,6 +17,7 @@ class Provider(InMemoryOAuthProvider):
 
 
 def make_app(port):
+    logging.disable(logging.INFO)
     registration = ClientRegistrationOptions(enabled=True)
     provider = Provider(base_url=f"http://127.0.0.1:{port}", client_registration_options=registration)
     server = FastMCP("guarded", auth=provider)

@@ -11,7 +11,7 @@ TOOLS = [
     {"description": "nameless"},
     {"name": "echo", "inputSchema": {"properties": {"$top": {"type": "integer"}, "p": {"pattern": "(?<"}}}},
     {"name": "blocks", "description": None, "inputSchema": None, "annotations": {"readOnlyHint": "yes"}},
-    *({"name": name, "inputSchema": NO_ARGUMENTS} for name in ("refuse", "huge", "freeze")),
+    *({"name": name, "inputSchema": NO_ARGUMENTS} for name in ("refuse", "huge", "torn", "freeze")),
 ]
 
 
@@ -28,6 +28,7 @@ def call(name, arguments):
         time.sleep(600)
     content = {
         "blocks": [{"type": "text", "text": "known"}, {"type": "video", "uri": "x:1"}, {"text": "untyped"}],
+        "torn": [{"type": "text", "text": "half \ud83d"}],
         "huge": [{"type": "text", "text": "x" * (17 << 20)}] if name == "huge" else None,
     }
     return {"result": {"content": content.get(name, [{"type": "text", "text": json.dumps(arguments)}])}}

@@ -197,6 +197,8 @@ async def workspaces(mode):
                 assert await shell(again, "echo $WHO") == ("one" if mode == "auto" else "")
             assert "letters" in (await call(one, "terminal", command="true", workspace="../w"))["error"]
 
+            refused = await call(one, "workspace_open", workspace="task", image="python:3.12")
+            assert "image" in refused["error"], "the local backend has no sandbox to give"
             folder = Path(mode).resolve()
             folder.mkdir()
             assert (await call(one, "workspace_open", workspace="task", directory=str(folder)))["status"] == "open"
