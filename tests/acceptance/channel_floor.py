@@ -33,7 +33,10 @@ def main() -> None:
 
     ours, floor = [], []
     pipe = subprocess.PIPE
-    with Server(options.server) as server, subprocess.Popen(options.channel, shell=True, stdin=pipe, stdout=pipe) as channel:
+    with (
+        Server(options.server) as server,
+        subprocess.Popen(options.channel, shell=True, stdin=pipe, stdout=pipe) as channel,
+    ):
         for number in range(options.rounds + 1):
             ours.append(milliseconds(terminal, server, number))
             time.sleep(PAUSE_SECONDS)
