@@ -86,7 +86,7 @@ fn test(fixture: &Fixture, built: &Built, args: &Args, tally: &mut Tally) -> Res
     let unfiltered = args.test_arguments.is_empty();
     // Filters add up, so the caller's cannot narrow a suite that has its own.
     for (suite, only) in SUITES.iter().filter(|(_, only)| only.is_none() || unfiltered) {
-        commands.push_mut(fixture.command(built.test(suite)?)).arg("--quiet").args(only).args(&args.test_arguments);
+        commands.push_mut(fixture.command(built.test(suite)?)).args(only).args(&args.test_arguments);
     }
     if unfiltered && OVER_MCP.contains(&fixture.backend()) {
         commands.push(cases_over_mcp(fixture, built)?);
@@ -98,7 +98,9 @@ fn test(fixture: &Fixture, built: &Built, args: &Args, tally: &mut Tally) -> Res
             for line in BufReader::new(child.stdout.take().context("the tests have no output")?).split(b'\n') {
                 let line = String::from_utf8_lossy(&line?).into_owned();
                 tally.read(&line);
-                eprintln!("{line}");
+                if !line.is_empty() && !line.ends_with("... ok") {
+                    eprintln!("{line}");
+                }
             }
             Ok(())
         })?;

@@ -89,7 +89,14 @@ impl Instance {
                 limits.clear();
             } else if namespace.replace("--userns").is_some() {
                 let _ = retire(&self.cli, &self.folder, &self.record).await;
-                return Err(format!("Apptainer cannot start an instance of {}: {cause}", self.record.image));
+                let image = &self.record.image;
+                return Err(if cause.contains("startscript: no such file") {
+                    format!(
+                        "The image {image} has no shell, and toolyard needs bash. Check TERMINAL_SINGULARITY_IMAGE."
+                    )
+                } else {
+                    format!("Apptainer cannot start an instance of {image}: {cause}")
+                });
             }
         }
     }

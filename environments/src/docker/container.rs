@@ -41,7 +41,8 @@ impl DockerContainer {
         let mut pulled = false;
         while let Err(error) = self.create_and_start(body.clone()).await {
             let refusal = self.engine.failure("start the container", &error);
-            if status(&error) == Some(404) && !pulled {
+            // A missing network is a 404 too.
+            if status(&error) == Some(404) && refusal.contains("image") && !pulled {
                 pull::pull(&self.engine, plan.image(), plan.platform(), &self.setup.variables, &*self.progress).await?;
                 pulled = true;
                 continue;

@@ -108,6 +108,17 @@ impl<C: Container> Attached<C> {
         }
     }
 
+    fn cannot_start(&self, complaint: &str) -> Error {
+        let room = self
+            .container
+            .process_limit()
+            .map(|limit| format!(" If commands have left all its {} processes running, restart it.", limit.usual()));
+        Error::Unavailable(format!(
+            "Bash does not start in the container. The image needs bash and the core utilities.{} {complaint}",
+            room.unwrap_or_default()
+        ))
+    }
+
     async fn revive(&self) -> Result<(), Error> {
         let _gate = Gate::enter(self.container.lock_folder()).await.map_err(lock_failure)?;
         if lock(&self.hold).is_none() {
@@ -127,8 +138,7 @@ impl<C: Container> Transport for Attached<C> {
                 Err(complaint) => complaint,
             };
             let Some(pause) = pauses.next() else {
-                let advice = "Bash does not start in the container. The image needs bash and the core utilities.";
-                return Err(Error::Unavailable(format!("{advice} {complaint}")));
+                return Err(self.cannot_start(&complaint));
             };
             tokio::time::sleep(Duration::from_millis(pause)).await;
             self.revive().await?;

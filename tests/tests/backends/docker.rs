@@ -1,5 +1,6 @@
 //! Docker's own settings and faults.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
@@ -141,6 +142,33 @@ pub(crate) async fn a_missing_image_is_pulled_and_one_without_bash_is_named() {
     docker(&["rmi", &image]);
     assert_error(&result, &format!("The image `{image}` has no bash"));
     assert_eq!(steps.lock().unwrap()[0], format!("pulling {image}"));
+    assert_eq!(rig.env("list").len(), 0);
+}
+
+pub(crate) async fn a_missing_network_is_not_blamed_on_the_image() {
+    let mut rig = Rig::new();
+    let mut flags: Vec<String> = serde_json::from_str(&rig.variables["TERMINAL_DOCKER_EXTRA_ARGS"]).unwrap();
+    flags.push("--network=toolyard-mistyped".into());
+    rig.set("TERMINAL_DOCKER_EXTRA_ARGS", json!(flags));
+    assert_error(&rig.once("true").await, "network toolyard-mistyped not found");
+    assert_eq!(rig.env("list").len(), 0);
+}
+
+/// A script stands in for `ssh`, and runs the remote command here.
+pub(crate) async fn a_context_may_lead_to_an_engine_over_ssh() {
+    let mut rig = Rig::new();
+    let (engine, config) = (docker(&["context", "inspect", "-f", "{{.Endpoints.docker.Host}}"]), rig.path("docker"));
+    let ssh = format!("#!/bin/sh\nfor last; do :; done\nDOCKER_HOST={engine} DOCKER_CONTEXT= exec $last\n");
+    std::fs::set_permissions(rig.write("bin/ssh", &ssh), PermissionsExt::from_mode(0o755)).unwrap();
+    docker(&["--config", config.to_str().unwrap(), "context", "create", "far", "--docker", "host=ssh://far.invalid"]);
+    rig.variables.remove("DOCKER_HOST");
+    rig.set("PATH", format!("{}:{}", rig.path("bin").display(), rig.variables["PATH"]));
+    rig.set("DOCKER_CONFIG", config.display());
+    rig.set("DOCKER_CONTEXT", "far");
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    rig.write("home/skills/a", "copied");
+    let look = "cat ~/.toolyard/skills/a; ! grep skills /proc/mounts";
+    assert_eq!(rig.once(look).await["output"], "copied");
     assert_eq!(rig.env("list").len(), 0);
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use libtest_mimic::Completion;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use toolyard::environments::{Ending, Output, Script};
@@ -39,9 +40,12 @@ pub(crate) async fn bytes_cross_unchanged_in_both_directions() {
     runtime.shutdown().await;
 }
 
-pub(crate) async fn a_terminal_has_a_size_input_and_an_exit_code() {
+pub(crate) async fn a_terminal_has_a_size_input_and_an_exit_code() -> Completion {
     let rig = Rig::new();
     let runtime = rig.start().await;
+    if !pool(&runtime).capabilities().pty {
+        return Completion::ignored_with("the backend has no PTY");
+    }
     let far = pool(&runtime).shell("default", "main").await.unwrap();
     let script = r#"read -r name; printf '\1'; sleep 0.1; echo "hello $name $(stty size)"; exit 7"#;
     let mut running = far.start(Script::new(script).pty()).await.unwrap();
@@ -58,6 +62,7 @@ pub(crate) async fn a_terminal_has_a_size_input_and_an_exit_code() {
     assert!(seen.contains("\u{1}hello moon 40 120"), "{seen:?}");
     assert_eq!(ending, Ending::Exited(7));
     runtime.shutdown().await;
+    Completion::Completed
 }
 
 /// More than one SSH connection carries.

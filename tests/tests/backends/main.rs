@@ -1,5 +1,5 @@
-//! Faults and lifecycles on real backends. `cargo xtask matrix` runs this under each fixture; a test for a
-//! backend other than the current one is reported as ignored.
+//! Faults and lifecycles on real backends. `cargo xtask matrix` runs this under each fixture, which selects
+//! the tests. Without a fixture, those that need one are reported as ignored.
 #![cfg(test)]
 
 mod apptainer;
@@ -13,25 +13,46 @@ mod ssh;
 
 use std::time::Duration;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 
-const ALL: &[&str] = &["local", "docker", "ssh", "apptainer"];
-const REMOTE: &[&str] = &["docker", "ssh", "apptainer"];
+const ALL: &[&str] = &["local", "docker", "ssh", "apptainer", "modal", "modal-managed", "daytona"];
+const REMOTE: &[&str] = ALL.split_at(1).1;
 const CONTAINERS: &[&str] = &["docker", "apptainer"];
 const HANG: Duration = Duration::from_secs(300);
 
 macro_rules! trials {
     ($($backends:expr => [$($test:path),+ $(,)?]),+ $(,)?) => {
-        vec![$($(trial($backends, stringify!($test), $test)),+),+]
+        [$($(trial($backends, stringify!($test), $test)),+),+].into_iter().flatten().collect()
     };
 }
 
-fn trial<F: Future<Output = ()> + 'static>(backends: &[&str], name: &str, test: fn() -> F) -> Trial {
+/// What a test returns: nothing, or whether the backend could take it.
+trait Verdict {
+    fn completion(self) -> Completion;
+}
+
+impl Verdict for () {
+    fn completion(self) -> Completion {
+        Completion::Completed
+    }
+}
+
+impl Verdict for Completion {
+    fn completion(self) -> Completion {
+        self
+    }
+}
+
+fn trial<F: Future<Output: Verdict> + 'static>(backends: &[&str], name: &str, test: fn() -> F) -> Option<Trial> {
+    let applies = backends.contains(&rig::backend().as_str());
     let run = move || {
+        if !applies {
+            return Ok(Completion::ignored_with("it needs a fixture: run `cargo xtask matrix`"));
+        }
         let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(executor.block_on(async { tokio::time::timeout(HANG, test()).await })?)
+        Ok(executor.block_on(async { tokio::time::timeout(HANG, test()).await })?.completion())
     };
-    Trial::test(name, run).with_ignored_flag(!backends.contains(&rig::backend().as_str()))
+    (applies || rig::fixture().is_none()).then(|| Trial::ignorable_test(name, run))
 }
 
 fn main() {
@@ -41,9 +62,9 @@ fn main() {
             every::bytes_cross_unchanged_in_both_directions,
             every::a_terminal_has_a_size_input_and_an_exit_code,
             every::many_commands_run_at_once,
-            every::a_crowd_of_agents_is_served,
             every::state_survives_being_reclaimed,
         ],
+        &["local", "docker", "ssh", "apptainer"] => [every::a_crowd_of_agents_is_served],
         REMOTE => [every::host_folders_appear, every::the_hosts_secrets_do_not],
         CONTAINERS => [
             sharing::a_killed_container_fails_one_call_and_comes_back,
@@ -60,7 +81,9 @@ fn main() {
             docker::changed_settings_replace_a_container_once_it_is_free,
             docker::a_crashed_process_leaves_no_orphan,
             docker::a_missing_image_is_pulled_and_one_without_bash_is_named,
+            docker::a_missing_network_is_not_blamed_on_the_image,
             docker::an_engine_that_is_down_is_named,
+            docker::a_context_may_lead_to_an_engine_over_ssh,
         ],
         &["ssh"] => [
             ssh::a_cut_connection_fails_one_call_and_comes_back,
@@ -77,8 +100,5 @@ fn main() {
             apptainer::an_image_is_downloaded_once,
         ],
     ];
-    if rig::backend() == "local" {
-        eprintln!("the ignored tests need another backend: run `cargo xtask matrix`");
-    }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

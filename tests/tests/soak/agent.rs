@@ -173,7 +173,11 @@ impl Worker {
     async fn edit(&mut self, meddling: Meddling) {
         let first = self.random.usize(0..FILES);
         let files = if self.random.u8(0..5) == 0 { vec![first, (first + 1) % FILES] } else { vec![first] };
-        for _ in 0..3 {
+        let reads_first = self.random.u8(0..4) == 0;
+        for attempt in 0..3 {
+            for file in files.iter().filter(|_| reads_first || attempt > 0) {
+                self.call("read_file", json!({"path": format!("shared-{file}")}), Meddling::None, succeeded).await;
+            }
             let (number, anchor) = (self.ledger.new_number(), anchor(self.number));
             let arguments = if let [file] = files[..] {
                 json!({"path": format!("shared-{file}"), "old_string": anchor, "new_string": format!("{number}\n{anchor}")})
@@ -191,9 +195,6 @@ impl Worker {
                 Fate::Done => return self.ledger.note("edits"),
                 Fate::Unknown => return,
                 Fate::Refused => self.ledger.note("stale edits refused"),
-            }
-            for file in &files {
-                self.call("read_file", json!({"path": format!("shared-{file}")}), Meddling::None, succeeded).await;
             }
         }
     }

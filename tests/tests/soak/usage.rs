@@ -29,14 +29,11 @@ impl Memory {
         self.0.push(heap.trim_end_matches("kB").trim().parse().unwrap());
     }
 
-    /// The medians of the second quarter, when buffers and caches have filled, and of the last.
+    /// The peak of the first half, in which buffers and caches fill, and the median of the last quarter.
     fn early_and_late(&self) -> [usize; 2] {
-        let quarter = SAMPLES / 4;
-        [quarter, self.0.len() - quarter].map(|start| {
-            let mut samples = self.0[start..start + quarter].to_vec();
-            samples.sort_unstable();
-            samples[quarter / 2]
-        })
+        let mut last = self.0[self.0.len() - SAMPLES / 4..].to_vec();
+        last.sort_unstable();
+        [self.0[..SAMPLES / 2].iter().copied().max().unwrap(), last[last.len() / 2]]
     }
 
     pub(crate) fn growth(&self) -> Option<String> {
