@@ -109,7 +109,10 @@ impl<'a> Coercer<'a> {
         fields.retain(|name, value| {
             let Some(schema) = schema["properties"].get(name).or(others) else { return true };
             let choices = self.choices(schema);
-            if means_nothing(value) && !Kind::of(value).allowed_by_any(&choices) {
+            let unlisted = |choice: &&Value| choice["enum"].as_array().is_some_and(|values| !values.contains(value));
+            if means_nothing(value)
+                && (!Kind::of(value).allowed_by_any(&choices) || (value == "" && choices.iter().all(unlisted)))
+            {
                 return false;
             }
             self.value(name, value, &choices, depth + 1);

@@ -16,7 +16,7 @@ use tracing::Instrument;
 
 use crate::coerce::coerce;
 use crate::edits::EditApproval;
-use crate::validate::Validators;
+use crate::validate::{Validators, ignored_arguments};
 use crate::{Call, Hook, Next};
 
 /// These need an agent's own state, so only its host can register them.
@@ -93,8 +93,9 @@ impl Dispatcher {
     }
 
     fn prepare(&self, entry: &Arc<Entry>, arguments: &mut Value) -> Result<Vec<String>, ToolError> {
-        let warnings = coerce(arguments, &entry.schema().parameters);
+        let mut warnings = coerce(arguments, &entry.schema().parameters);
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        warnings.extend(ignored_arguments(entry, arguments));
         self.validators.check(entry, arguments).map(|()| warnings)
     }
 

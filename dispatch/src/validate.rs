@@ -64,12 +64,28 @@ fn not_an_object(arguments: &Value) -> String {
     }
 }
 
-/// An unknown argument is ignored, unless it is a slip for one that is missing: to drop `work_dir` silently
-/// would run a command in the wrong place. An outside server is the judge of its own arguments.
-fn misspelling(entry: &Entry, fields: &Map<String, Value>) -> Option<String> {
+/// The tool's arguments, if it takes no others. An outside server is the judge of its own.
+fn every_argument(entry: &Entry) -> Option<&Map<String, Value>> {
     let parameters = &entry.schema().parameters;
-    let open = parameters.get("additionalProperties").is_some_and(|others| *others != false);
-    let known = parameters["properties"].as_object().filter(|_| !open && *entry.origin() == Origin::Local)?;
+    let widening = ["patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
+    let open = parameters.get("additionalProperties").is_some_and(|others| *others != false)
+        || widening.iter().any(|keyword| parameters.get(keyword).is_some());
+    parameters["properties"].as_object().filter(|_| !open && *entry.origin() == Origin::Local)
+}
+
+/// Tells a caller who sent `cwd` that it had no effect. One that is null or false asked for nothing.
+pub(crate) fn ignored_arguments(entry: &Entry, arguments: &Value) -> Option<String> {
+    let known = every_argument(entry)?;
+    let asks = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
+    let ignored = arguments.as_object()?.iter().filter(|(name, value)| !known.contains_key(*name) && asks(value));
+    let ignored: Vec<_> = ignored.take(MAX_PROBLEMS).map(|(name, _)| format!("`{name:.QUOTED_CHARS$}`")).collect();
+    (!ignored.is_empty()).then(|| format!("Not an argument, and ignored: {}.{}", ignored.join(", "), takes(entry)))
+}
+
+/// An unknown argument is refused if it is a slip for one that is missing: to drop `work_dir` would run a command
+/// in the wrong place.
+fn misspelling(entry: &Entry, fields: &Map<String, Value>) -> Option<String> {
+    let known = every_argument(entry)?;
     let mut unknown = fields.iter().filter(|(name, value)| !known.contains_key(*name) && !value.is_null());
     unknown.find_map(|(given, _)| {
         let meant = known.keys().find(|name| !fields.contains_key(*name) && is_slip(given, name))?;
@@ -106,9 +122,12 @@ fn quote(value: &Value) -> String {
     }
 }
 
-fn refusal(entry: &Entry, problems: &[String]) -> ToolError {
+fn takes(entry: &Entry) -> String {
     let known = entry.schema().parameters["properties"].as_object().into_iter().flat_map(Map::keys);
     let known = known.map(String::as_str).collect::<Vec<_>>().join(", ");
-    let takes = if known.is_empty() { String::new() } else { format!(" It takes: {known}.") };
-    tool_error(format!("Invalid arguments for {}: {}.{takes}", entry.name(), problems.join("; ")))
+    if known.is_empty() { String::new() } else { format!(" It takes: {known}.") }
+}
+
+fn refusal(entry: &Entry, problems: &[String]) -> ToolError {
+    tool_error(format!("Invalid arguments for {}: {}.{}", entry.name(), problems.join("; "), takes(entry)))
 }

@@ -44,6 +44,8 @@ fn trailing_token_len(text: &str) -> usize {
     }
     let Some((_, tag)) = text.strip_suffix('>').and_then(|rest| rest.rsplit_once('<')) else { return 0 };
     let name = tag.trim_matches(['/', ' ']);
+    // `<invoke name="x">` is a tag, and `<user name>` a placeholder in a usage line.
+    let name = name.split_once(' ').filter(|_| tag.contains('=') && tag.is_ascii()).map_or(name, |(name, _)| name);
     if TAGS.iter().any(|known| known.eq_ignore_ascii_case(name)) { tag.len() + 2 } else { 0 }
 }
 
@@ -55,6 +57,7 @@ mod tests {
     fn structural_tokens_go_and_other_markup_stays() {
         let message = "a</tool_call>b<TOOL_CALL >c<![CDATA[d]]>```e Vec<u8> `x` <|im_end|>";
         assert_eq!(sanitize_error(message), "abcde Vec<u8> `x` ");
+        assert_eq!(sanitize_error("<invoke name=\"x\">ssh <user name>"), "ssh <user name>");
     }
 
     #[test]

@@ -17,7 +17,7 @@ pub struct Secrets {
 impl Secrets {
     /// Adds a value, to be shown as `[masked NAME]`. One under six characters is ignored.
     pub fn add(&mut self, name: &str, value: &str) {
-        if value.chars().count() >= MIN_LENGTH {
+        if value.chars().count() >= MIN_LENGTH && self.values_and_masks.iter().all(|(known, _)| known != value) {
             self.values_and_masks.push((value.to_owned(), format!("[masked {name}]")));
             self.values_and_masks.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
         }

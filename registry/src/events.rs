@@ -1,24 +1,32 @@
 //! The queue that wakes an agent.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use tokio::sync::Notify;
-use toolyard_protocol::CompletionEvent;
+use toolyard_protocol::{CompletionEvent, Secrets};
 
 const CAPACITY: usize = 1_024;
 
-/// Events that wait for their agents. Each is delivered once.
+/// Events that wait for their agents. Each is delivered once, with the host's secrets masked.
 /// Past 1,024 events, the agent with the most loses its oldest.
 #[derive(Debug, Default)]
 pub struct CompletionQueue {
     events: Mutex<VecDeque<CompletionEvent>>,
     pushed: Notify,
+    secrets: Arc<RwLock<Arc<Secrets>>>,
 }
 
 impl CompletionQueue {
+    pub(crate) fn masking(secrets: Arc<RwLock<Arc<Secrets>>>) -> Self {
+        Self { secrets, ..Self::default() }
+    }
+
     /// Adds an event and wakes whoever waits for it.
-    pub fn push(&self, event: CompletionEvent) {
+    pub fn push(&self, mut event: CompletionEvent) {
+        let secrets = Arc::clone(&self.secrets.read().unwrap_or_else(PoisonError::into_inner));
+        secrets.mask_text(&mut event.message);
+        secrets.mask(&mut event.data);
         let mut events = self.lock();
         if events.len() >= CAPACITY {
             let mut counts = std::collections::HashMap::<&str, usize>::new();
@@ -86,6 +94,16 @@ mod tests {
         assert_eq!(tokio::join!(queue.next_for("b"), push).0, event("b", 2));
         assert_eq!(queue.take("a"), [event("a", 1)]);
         assert_eq!(queue.take("a"), []);
+    }
+
+    #[test]
+    fn a_secret_that_came_after_the_queue_is_masked() {
+        let host = crate::Host::new("unused", Default::default());
+        let queue = Arc::clone(host.events());
+        host.add_secret("LATE", "made-up");
+        queue.push(CompletionEvent::new("a", EventKind::WatchMatched, "saw made-up", "made-up".into()));
+        let masked = CompletionEvent::new("a", EventKind::WatchMatched, "saw [masked LATE]", "[masked LATE]".into());
+        assert_eq!(queue.take("a"), [masked]);
     }
 
     #[test]

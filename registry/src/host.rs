@@ -45,7 +45,7 @@ pub trait Lifecycle: Send + Sync {
 pub struct Host {
     home: PathBuf,
     variables: BTreeMap<String, String>,
-    secrets: RwLock<Arc<Secrets>>,
+    secrets: Arc<RwLock<Arc<Secrets>>>,
     registry: Arc<Registry>,
     events: Arc<CompletionQueue>,
     services: RwLock<HashMap<TypeId, Box<dyn Any + Send + Sync>>>,
@@ -55,7 +55,8 @@ pub struct Host {
 impl Host {
     /// Takes the folder for stored state, and the environment variables that tools should see.
     pub fn new(home: impl Into<PathBuf>, variables: BTreeMap<String, String>) -> Self {
-        let (secrets, registry, events, services, listeners) = Default::default();
+        let (secrets, registry, services, listeners) = Default::default();
+        let events = Arc::new(CompletionQueue::masking(Arc::clone(&secrets)));
         Self { home: home.into(), variables, secrets, registry, events, services, listeners }
     }
 

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::{BoxError, Entry, Host, panic_message};
 
 /// A group of tools that is linked into the program. Declare one with [`tool_module!`](crate::tool_module).
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Module {
     name: &'static str,
@@ -14,7 +15,6 @@ pub struct Module {
 inventory::collect!(Module);
 
 impl Module {
-    #[doc(hidden)]
     pub const fn new(name: &'static str, load: fn(&Host) -> Result<Vec<Entry>, BoxError>) -> Self {
         Self { name, load }
     }

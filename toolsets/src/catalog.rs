@@ -11,7 +11,8 @@ use crate::{SearchMode, SearchSettings, Toolsets, suggestion};
 
 const CACHE_ENTRIES: usize = 8;
 
-/// What a name means to one caller.
+/// What a name means to one caller. Only the `dispatch` crate of the same release uses it.
+#[doc(hidden)]
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Lookup {
@@ -57,6 +58,7 @@ impl Catalog {
     }
 
     /// Finds a tool for a call. It runs no probe, and its cost hardly depends on the number of tools.
+    #[doc(hidden)]
     pub fn lookup(&self, name: &str, scope: &Scope) -> Lookup {
         match self.registry.get(name) {
             Some(entry) if self.allows(scope, &entry) => Lookup::Tool(entry),
@@ -70,6 +72,7 @@ impl Catalog {
     }
 
     /// A [`suggestion`] from among the tools in a scope.
+    #[doc(hidden)]
     pub fn suggest(&self, wrong: &str, scope: &Scope) -> String {
         let entries = self.in_scope(scope);
         suggestion(wrong, entries.iter().map(|entry| entry.name()))

@@ -7,6 +7,7 @@ const MIN_SIMILARITY: f64 = 0.6;
 const MAX_GAP: f64 = 0.15;
 
 /// A sentence such as `` Did you mean `file`?`` with a space before it, or nothing if no name is near.
+#[doc(hidden)]
 pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     if wrong.len() > MAX_NAME_LENGTH {
         return String::new();

@@ -83,6 +83,8 @@ fn nothing_means_absent() {
     assert_eq!(coerced(json!(null), typed("string")), None);
     assert_eq!(coerced(json!("null"), typed("integer")), None);
     assert_eq!(coerced(json!(""), list_of("string")), None);
+    assert_eq!(coerced(json!(""), json!({"type": "string", "enum": ["a"]})), None);
+    assert_eq!(coerced(json!(""), json!({"type": "string", "enum": [""]})), Some(json!("")));
 }
 
 #[test]

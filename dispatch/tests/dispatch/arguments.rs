@@ -23,8 +23,8 @@ fn runner() -> CallContext {
 
 #[tokio::test]
 async fn the_handler_gets_coerced_arguments() {
-    let given = json!({"command": "x", "timeout": "42", "workdir": null, "patterns": "up", "colour": "blue"});
-    let wanted = json!({"command": "x", "timeout": 42, "patterns": ["up"], "colour": "blue"});
+    let given = json!({"command": "x", "timeout": "42", "workdir": null, "patterns": "up", "colour": false});
+    let wanted = json!({"command": "x", "timeout": 42, "patterns": ["up"], "colour": false});
     assert_eq!(runner().invoke("run", given.clone()).await.value, wanted);
     assert_eq!(runner().invoke("run", given.to_string().into()).await.value, wanted);
 }
@@ -34,6 +34,12 @@ async fn text_that_only_looks_like_a_list_is_one_item_and_is_warned_of() {
     let result = runner().invoke("run", json!({"command": "x", "patterns": "['a', 'b']"})).await.value;
     assert_eq!(result["patterns"], json!(["['a', 'b']"]));
     assert!(result["_warning"].as_str().unwrap().contains("`patterns` looks like a list"));
+}
+
+#[tokio::test]
+async fn an_ignored_argument_is_named() {
+    let result = runner().invoke("run", json!({"command": "x", "cwd": "/"})).await.value;
+    assert!(result["_warning"].as_str().unwrap().contains("ignored: `cwd`. It takes: command, workdir"), "{result}");
 }
 
 #[tokio::test]
