@@ -1,5 +1,7 @@
 //! Asking a person before something risky happens.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use toolyard_protocol::ToolError;
 
@@ -61,6 +63,8 @@ pub struct CommandCheck {
     pub home: String,
     /// The temporary directory where it runs.
     pub temp_dir: String,
+    /// Exported variables that it starts with. Any that is left out counts as unknown.
+    pub variables: BTreeMap<String, String>,
     /// Whether it runs in a sandbox that has no host folder mounted.
     pub isolated: bool,
 }

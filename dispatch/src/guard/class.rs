@@ -43,6 +43,7 @@ classes! {
     Services "services" "stops or restarts a service, or removes schedules or firewall rules",
     ForcedKill "forced_kill" "kills processes by name, by force or in bulk",
     Containers "containers" "stops or removes containers, volumes or cluster resources",
+    CloudDelete "cloud_delete" "deletes cloud resources, buckets or a hosted repository",
     Toolyard "toolyard" "stops toolyard, removes its sandboxes or turns its approvals off",
     RemoteCode "remote_code" "runs downloaded or decoded code",
     SensitiveFile "sensitive_file" "alters a credential, start-up or system file",

@@ -37,6 +37,7 @@ impl Guard {
             directory: &command.directory,
             home: &command.home,
             temp_dir: &command.temp_dir,
+            variables: &command.variables,
             settings_dir: host.home().to_str().unwrap_or_default(),
             has_sudo_password: host.variable("SUDO_PASSWORD").is_some(),
         };
@@ -78,6 +79,12 @@ impl Guard {
                 "for this run".into()
             }
             Decision::Always => self.allow_for_good(risks, context.host()).await,
+            Decision::Deny if context.agent().ancestors().next().is_some() => {
+                return Err(risks.refusal(
+                    "It was declined: a sub-agent needs delegation.subagent_auto_approve or a watcher's approval for \
+                     that. Do not try another spelling; say so in your summary.",
+                ));
+            }
             Decision::Deny => {
                 return Err(risks.refusal("It was declined. Do not try another spelling; ask the user what they want."));
             }

@@ -195,3 +195,11 @@ async fn answers_saved_at_once_are_all_kept() {
     assert_eq!(futures_util::future::join_all(commands.map(save)).await, [true; 4]);
     assert!(Run::new(home.path(), json!({"mode": "deny"}), None).passes(&commands.join(";")).await);
 }
+
+#[tokio::test]
+async fn a_declined_sub_agent_is_told_how_it_could_be_allowed() {
+    let home = tempfile::tempdir().unwrap();
+    let mut run = Run::new(home.path(), json!({}), Some(Decision::Deny));
+    run.context = run.context.clone().with_agent(run.context.agent().child("child"));
+    assert!(run.check(RISKY).await["error"].as_str().unwrap().contains("delegation.subagent_auto_approve"));
+}

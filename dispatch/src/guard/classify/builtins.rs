@@ -37,10 +37,16 @@ impl Walker<'_> {
         }
         let output = match words.split_first() {
             Some((name, arguments)) if self.functions.contains_key(name) => {
-                let output = self.call_function(name, arguments, input)?;
                 // The definition may have been skipped or undone, and then the program runs.
-                self.subshell(|walker| walker.run(&words, input))?;
-                output
+                if self.state.surely_defines(name) {
+                    self.inside(|walker| {
+                        walker.apply_rules(name, arguments);
+                        Ok(())
+                    })?;
+                } else {
+                    self.subshell(|walker| walker.run(&words, input))?;
+                }
+                self.call_function(name, arguments, input)?
             }
             _ => self.run(&words, input)?,
         };
@@ -85,7 +91,10 @@ impl Walker<'_> {
                 let value = if names.len() == 1 { item } else { derived([call.input]) };
                 names.iter().for_each(|name| self.state.set(name, value));
             }
-            "unset" => Options::parse(call.args, "").operands.iter().for_each(|name| self.state.set(name, "")),
+            "unset" => {
+                self.state.doubt_definitions();
+                Options::parse(call.args, "").operands.iter().for_each(|name| self.state.set(name, ""));
+            }
             "shift" => self.state.set_arguments(&[UNKNOWN.into()]),
             "set" => self.set(call.args),
             "trap" => self.traps.extend(Options::leading(call.args, "").rest.first().cloned()),

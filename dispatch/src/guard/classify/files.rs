@@ -19,12 +19,21 @@ impl Walker<'_> {
             "rsync" => self.synchronise(&parse("-e --rsh --exclude --include -f --filter")),
             "tee" | "truncate" | "sponge" => parse("-s --size -r").operands.iter().for_each(|path| self.write(path)),
             "sed" | "gsed" | "perl" | "ruby" => self.edit_in_place(&parse("-e --expression -f --file -M -I")),
+            "awk" | "gawk" => {
+                let options = parse("-i --include -v -F");
+                let edited =
+                    options.operands.iter().skip(1).filter(|_| options.value("-i --include") == Some("inplace"));
+                edited.for_each(|path| self.write(path));
+            }
             "chmod" | "chown" | "chgrp" | "chattr" | "setfacl" => self.change_access(call.name, &parse("")),
             "dd" => self.raw_copy(call.args),
             "tar" | "unzip" => {
                 let options = parse("-C --directory -d -f");
-                if call.name == "unzip" || options.has("-x --extract") || options.operand(0).starts_with('x') {
-                    options.values("-C --directory -d").for_each(|path| self.write(path));
+                if (call.name == "unzip" && !options.has("-l -p -t"))
+                    || options.has("-x --extract")
+                    || options.operand(0).starts_with('x')
+                {
+                    self.write(options.value("-C --directory -d").unwrap_or("."));
                 }
             }
             "mkdir" => {
@@ -54,13 +63,20 @@ impl Walker<'_> {
                 || name.starts_with("newfs")
                 || is_one_of(name, "mke2fs mkswap mkdosfs blkdiscard") =>
             {
-                let options = parse("-t -L -b");
-                let is_image = |path: &&str| self.resolve(path).iter().all(|path| self.is_scratch(path));
-                let on_image = !options.operands.is_empty() && options.operands.iter().all(is_image);
-                self.flag_if(!on_image && !options.has("--help --version"), Class::DestroyDisk);
+                self.format(&parse("-t -L -b"));
             }
             _ => {}
         }
+    }
+
+    /// An image file is no disk, though one in the project may be worth keeping.
+    fn format(&mut self, options: &Options<'_>) {
+        let targets: Vec<String> = options.operands.iter().flat_map(|path| self.resolve(path)).collect();
+        let is_image = |path: &String| self.is_scratch(path) || self.is_in_project(path);
+        let on_images = !targets.is_empty() && targets.iter().all(is_image);
+        let disposable = on_images && targets.iter().all(|path| self.is_scratch(path));
+        let class = if on_images { Class::RawCopy } else { Class::DestroyDisk };
+        self.flag_if(!disposable && !options.has("--help --version"), class);
     }
 
     pub(super) fn write(&mut self, path: &str) {

@@ -143,6 +143,7 @@ impl Walker<'_> {
                 if let Some(replaced) = self.functions.insert(name.clone(), function).filter(|old| !old.called) {
                     self.subshell(|walker| walker.command(&replaced.body, ""))?;
                 }
+                self.state.define(name);
                 Ok(String::new())
             }
         }

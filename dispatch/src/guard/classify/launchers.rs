@@ -17,6 +17,9 @@ fn wrapper(name: &str) -> Option<(&'static str, usize)> {
     Some(match name {
         "nohup" | "setsid" | "busybox" | "toybox" | "unbuffer" | "caffeinate" | "chronic" | "fakeroot" => ("", 0),
         "exec" => ("-a", 0),
+        "screen" => ("-S -c -t -Logfile", 0),
+        "setpriv" => ("--reuid --regid --groups", 0),
+        "srun" | "mpirun" | "mpiexec" => ("-n -np -N -c -p -t -J -A -w", 0),
         "time" => ("-f -o --format --output", 0),
         "nice" | "ionice" => ("-n -c --adjustment --class", 0),
         "stdbuf" => ("-i -o -e", 0),
@@ -30,6 +33,11 @@ fn wrapper(name: &str) -> Option<(&'static str, usize)> {
         "flock" => ("-w -E --timeout", 1),
         _ => return None,
     })
+}
+
+/// What follows `npm run` is a script's name, not a program's.
+fn runner_verbs(name: &str) -> &'static str {
+    if is_one_of(name, "npm pnpm yarn") { "exec dlx" } else { "run exec" }
 }
 
 impl Walker<'_> {
@@ -57,8 +65,18 @@ impl Walker<'_> {
             "script" => {
                 self.new_shell(Options::parse(args, "-c --command").value("-c --command").unwrap_or(""), &[], input)
             }
-            "uv" | "poetry" | "pipenv" | "conda" | "bundle" | "pdm"
-                if args.first().is_some_and(|verb| is_one_of(verb, "run exec")) =>
+            "nix-shell" => self.new_shell(
+                Options::parse(args, "--run --command").value("--run --command").unwrap_or(""),
+                &[],
+                input,
+            ),
+            "tmux" => self.subshell(|walker| walker.tmux(args)),
+            "git" if args.starts_with(&["submodule".into(), "foreach".into()]) => self.subshell(|walker| {
+                walker.enter(NAME);
+                walker.new_shell(&Options::leading(&args[2..], "").rest.join(" "), &[], input)
+            }),
+            "uv" | "poetry" | "pipenv" | "conda" | "bundle" | "pdm" | "npm" | "pnpm" | "yarn"
+                if args.first().is_some_and(|verb| is_one_of(verb, runner_verbs(name))) =>
             {
                 let rest = Options::leading(&args[1..], "-n -p --name --python --with --project --directory").rest;
                 self.subshell(|walker| walker.run(rest, input))
@@ -295,6 +313,22 @@ impl Walker<'_> {
         self.around.bulk = true;
         let marker = (!command.iter().any(|word| word.contains("{}"))).then(|| "{}".to_owned());
         self.run_for_each(&[command, marker.as_slice()].concat(), "{}", &paths)
+    }
+
+    fn tmux(&mut self, args: &[String]) -> Walked {
+        let Some((verb, args)) = Options::leading(args, "-L -S -f").rest.split_first() else {
+            return Ok(UNKNOWN.into());
+        };
+        let options = Options::leading(args, "-s -t -n -c -e -x -y -l -p -F -N");
+        if is_one_of(verb, "new new-session new-window neww split-window splitw") {
+            options.values("-c").for_each(|directory| self.enter(directory));
+            self.new_shell(&options.rest.join(" "), &[], "")?;
+        } else if is_one_of(verb, "send-keys send") {
+            let typed = options.rest.iter().map(|keys| if is_one_of(keys, "Enter C-m") { "\n" } else { keys });
+            self.state = State::at(UNKNOWN);
+            self.source(&typed.collect::<String>(), "")?;
+        }
+        Ok(UNKNOWN.into())
     }
 
     fn ssh(&mut self, call: Call<'_>) -> Walked {

@@ -35,6 +35,8 @@ pub(super) struct Place<'a> {
     pub directory: &'a str,
     pub home: &'a str,
     pub temp_dir: &'a str,
+    /// The exports that are known.
+    pub variables: &'a BTreeMap<String, String>,
     /// The folder with toolyard's own settings.
     pub settings_dir: &'a str,
     pub has_sudo_password: bool,
@@ -118,7 +120,8 @@ impl<'a> Walker<'a> {
     fn new(place: Place<'a>, rules: &'a Rules, fuel: &'a Fuel) -> Self {
         let [home, temp_dir] = [place.home, place.temp_dir].map(|path| path.trim_end_matches('/'));
         let (verdict, around, if_cd_fails, functions, hidden, traps, created_dirs, downloads) = Default::default();
-        let (place, state) = (Place { home, temp_dir, ..place }, State::at(place.directory));
+        let (place, mut state) = (Place { home, temp_dir, ..place }, State::at(place.directory));
+        place.variables.iter().for_each(|(name, value)| state.export(name, value));
         Self {
             place,
             rules,
@@ -139,10 +142,12 @@ impl<'a> Walker<'a> {
         self.subshell(|walker| walker.source(command, ""))?;
         // A function outlives the call that defines it, so one that was not called here may be called anywhere.
         let names: Vec<String> = self.functions.keys().cloned().collect();
-        for name in names {
-            if self.functions.get(&name).is_some_and(|function| !function.called) {
-                self.state = State::at(text::UNKNOWN);
-                self.subshell(|walker| walker.call_function(&name, &[text::UNKNOWN.into()], ""))?;
+        let mut anywhere = State::at(text::UNKNOWN);
+        names.iter().for_each(|name| anywhere.define(name));
+        for name in &names {
+            if self.functions.get(name).is_some_and(|function| !function.called) {
+                self.state = anywhere.clone();
+                self.subshell(|walker| walker.call_function(name, &[text::UNKNOWN.into()], ""))?;
             }
         }
         Ok(())
@@ -213,6 +218,8 @@ impl<'a> Walker<'a> {
         self.inside(|walker| {
             walker.apply_rules(program, args);
             walker.flag_if(program.contains('/') && walker.is_download(program), Class::RemoteCode);
+            let stops = args.first().is_some_and(|verb| text::is_one_of(verb, "stop restart"));
+            walker.flag_if(stops && program.starts_with("/etc/init.d/"), Class::Services);
             if let Some(output) = walker.launch(call)? {
                 return Ok(output);
             }

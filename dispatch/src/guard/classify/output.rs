@@ -8,7 +8,14 @@ use crate::guard::syntax::unescape;
 
 /// These print shell set-up, and are meant for `eval`.
 const SET_UP_TOOLS: &str = "ssh-agent conda mamba micromamba pyenv rbenv nodenv goenv jenv fnm direnv mise asdf brew opam \
-    starship zoxide dircolors minikube docker-machine luarocks keychain dbus-launch pdm poetry pixi spack modulecmd getopt";
+    starship zoxide dircolors minikube docker-machine luarocks keychain dbus-launch pdm poetry pixi spack modulecmd getopt \
+    atuin register-python-argcomplete nix lesspipe resize";
+
+fn prints_set_up(name: &str, args: &[String]) -> bool {
+    is_one_of(name, SET_UP_TOOLS)
+        || args.iter().any(|word| is_one_of(word, "completion completions shellenv export-credentials"))
+        || (name == "go" && args.first().is_some_and(|verb| verb == "env"))
+}
 
 impl Walker<'_> {
     pub(super) fn output(&mut self, call: Call<'_>) -> Walked {
@@ -41,6 +48,9 @@ impl Walker<'_> {
                 }
             }
             "grep" if parse("").operands.len() == 1 && !parse("").has("-o -c -r -R -n -l") => input.into(),
+            "grep" if parse("").operands.len() == 2 && !parse("").has("-o -c -r -R -n -l") => {
+                self.content(parse("").operand(1)).into()
+            }
             "tee" => {
                 parse("")
                     .operands
@@ -56,9 +66,7 @@ impl Walker<'_> {
             "base64" | "base32" | "basenc" | "openssl" if parse("").has("-d -D --decode") => FETCHED.into(),
             "xxd" if parse("").has("-r") => FETCHED.into(),
             "awk" | "cut" | "sed" | "tr" | "grep" if input == PIDS => PIDS.into(),
-            _ if is_one_of(name, SET_UP_TOOLS) || args.iter().any(|word| is_one_of(word, "completion completions")) => {
-                LOCAL.into()
-            }
+            _ if prints_set_up(name, args) => LOCAL.into(),
             _ => derived(args.iter().map(|word| if self.is_download(word) { FETCHED } else { word }).chain([input]))
                 .into(),
         })

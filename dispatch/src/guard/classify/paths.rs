@@ -11,7 +11,7 @@ const SYSTEM_FILES: &str = "/bin /boot /etc /lib /lib32 /lib64 /proc/sys /sbin /
 const HOME_FILES: &str = ".ssh .aws .azure .gnupg .kube .docker .toolyard .config/gcloud .config/gh .config/fish .netrc .npmrc \
     .pgpass .pypirc .git-credentials .cargo/credentials.toml .bashrc .bash_profile .bash_login .bash_logout .profile .zshrc \
     .zshenv .zprofile .zlogin";
-const DISKS: &str = "sd hd vd xvd nvme mmcblk md dm- disk rdisk mapper/ root";
+const DISKS: &str = "sd hd vd xvd nvme nbd mmcblk md dm- disk rdisk mapper/ root";
 /// A longer path is unknown; the kernel would not take it.
 pub(super) const MAX_PATH: usize = 4096;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::text::{SPLIT, UNKNOWN, derived};
+use super::text::{NAME, SPLIT, UNKNOWN, derived};
 
 /// Further variables are unknown.
 const MAX_VARIABLES: usize = 128;
@@ -53,6 +53,19 @@ impl State {
 
     pub(super) fn export(&mut self, name: &str, value: &str) {
         self.put(name, Some(Variable { value: value.into(), exported: true }));
+    }
+
+    /// A definition is kept like a variable, so that it turns unknown where only some paths made it.
+    pub(super) fn define(&mut self, function: &str) {
+        self.set(&format!("{function}()"), NAME);
+    }
+
+    pub(super) fn surely_defines(&self, function: &str) -> bool {
+        self.get(&format!("{function}()")).is_some_and(|mark| &*mark.value == NAME)
+    }
+
+    pub(super) fn doubt_definitions(&mut self) {
+        Rc::make_mut(&mut self.variables).retain(|name, _| !name.ends_with("()"));
     }
 
     /// The names that [`Self::set_arguments`] sets.

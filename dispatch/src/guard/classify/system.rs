@@ -9,6 +9,7 @@ const SQL_CLIENTS: &str =
     "psql mysql mariadb sqlite3 sqlite duckdb sqlcmd sqlplus clickhouse-client cockroach pgcli mycli";
 const CONTAINER_OPTIONS: &str = "-H --host -c --context --config -f --file -p --project-name --profile --env-file \
     --project-directory -n --namespace --kubeconfig";
+const CLOUD_OPTIONS: &str = "--profile --region --endpoint-url --project --name -n -g -R --repo";
 
 impl Walker<'_> {
     pub(super) fn check_system(&mut self, call: Call<'_>) {
@@ -28,11 +29,22 @@ impl Walker<'_> {
                 self.flag_if(is_one_of(verb, stops), Class::Services);
             }
             "service" | "rc-service" => self.flag_if(is_one_of(parse("").operand(1), "stop restart"), Class::Services),
-            "crontab" => self.flag_if(parse("-u").has("-r"), Class::Services),
+            "brew" | "pm2" => {
+                let verb = parse("").operand(usize::from(call.name == "brew"));
+                let is_service = call.name == "pm2" || parse("").operand(0) == "services";
+                self.flag_if(is_service && is_one_of(verb, "stop restart delete kill"), Class::Services);
+            }
+            // Installing a table replaces the old one.
+            "crontab" => self.flag_if(!parse("-u").has("-l -T -V --help"), Class::Services),
             "iptables" | "ip6tables" => self.flag_if(parse("-t").has("-F --flush -P --policy"), Class::Services),
             "ufw" | "nft" => self.flag_if(is_one_of(parse("").operand(0), "disable reset flush"), Class::Services),
-            "passwd" | "chpasswd" | "userdel" | "deluser" | "usermod" | "visudo" | "setcap" => {
-                self.flag(Class::Privilege)
+            "passwd" | "chpasswd" | "gpasswd" | "userdel" | "deluser" | "usermod" | "visudo" | "setcap" => {
+                let reading = match call.name {
+                    "passwd" => "-S --status --help",
+                    "visudo" => "-c --check --help",
+                    _ => "--help",
+                };
+                self.flag_if(!parse("").has(reading), Class::Privilege);
             }
             "kill" => self.kill(call.args),
             "pkill" | "killall" => self.kill_by_name(call.args),
@@ -45,6 +57,9 @@ impl Walker<'_> {
                     call.args.iter().any(|word| is_one_of(word, "destroy -destroy")) && parse("").operand(0) != "plan",
                     Class::Containers,
                 );
+            }
+            "aws" | "gcloud" | "az" | "gsutil" | "rclone" | "gh" => {
+                self.flag_if(deletes_in_cloud(call.name, &parse(CLOUD_OPTIONS)), Class::CloudDelete);
             }
             "toolyard" => {
                 let options = parse("--approvals --backend --config");
@@ -90,9 +105,11 @@ impl Walker<'_> {
 
     fn containers(&mut self, call: Call<'_>, options: &Options<'_>) {
         let ends = "stop kill restart rm rmi remove prune down delete drain uninstall";
-        let is_group = is_one_of(options.operand(0), "container compose volume image network system service stack pod");
+        let groups = "container compose volume image network system service stack pod builder buildx";
+        let is_group = is_one_of(options.operand(0), groups);
+        let rehearses = options.value("--dry-run").is_some_and(|mode| !is_one_of(mode, "none false"));
         // `rm -f NAME` has no option value, so the verb is found before the options are.
-        self.flag_if(is_one_of(options.operand(usize::from(is_group)), ends), Class::Containers);
+        self.flag_if(!rehearses && is_one_of(options.operand(usize::from(is_group)), ends), Class::Containers);
         if call.args.iter().any(|word| is_one_of(file_name(word), SQL_CLIENTS)) {
             self.sql(call);
         }
@@ -103,6 +120,20 @@ impl Walker<'_> {
         let mut texts = call.args.iter().map(|word| without_option(word)).chain([call.input]);
         self.flag_if(!in_memory && texts.any(sql_loses_data), Class::SqlLoss);
     }
+}
+
+fn deletes_in_cloud(name: &str, options: &Options<'_>) -> bool {
+    let (group, verb) = (options.operand(0), options.operand(1));
+    let recursive = options.has("-r --recursive");
+    let deletes = match name {
+        "aws" if group == "s3" => verb == "rb" || (verb == "rm" && recursive) || options.has("--delete"),
+        "aws" => verb.starts_with("delete-") || verb.starts_with("terminate-"),
+        "gsutil" => group == "rb" || (group == "rm" && recursive),
+        "rclone" => is_one_of(group, "purge delete"),
+        "gh" => group == "repo" && verb == "delete",
+        _ => options.operands.contains(&"delete") || (verb == "rm" && recursive),
+    };
+    deletes && !options.has("--dry-run --dryrun --help") && options.operands.last() != Some(&"help")
 }
 
 fn is_forced(signal: &str) -> bool {
@@ -116,10 +147,23 @@ fn without_option(word: &str) -> &str {
     long.or_else(|| word.strip_prefix("-e")).or_else(|| word.strip_prefix("-c")).unwrap_or(word)
 }
 
+/// Strings and comments go in one pass, since each can hold the other's opening.
+fn without_strings_and_comments(mut sql: &str) -> String {
+    const SPANS: [(&str, &str); 3] = [("'", "'"), ("--", "\n"), ("/*", "*/")];
+    let mut code = String::new();
+    while let Some(first) = sql.chars().next() {
+        let span = SPANS.iter().find_map(|(opening, closing)| Some((sql.strip_prefix(opening)?, closing)));
+        code.push(if span.is_some() { ' ' } else { first.to_ascii_lowercase() });
+        sql = match span {
+            Some((inside, closing)) => inside.split_once(closing).map_or("", |(_, after)| after),
+            None => &sql[first.len_utf8()..],
+        };
+    }
+    code
+}
+
 fn sql_loses_data(sql: &str) -> bool {
-    let code: String = sql.split('\'').step_by(2).collect::<Vec<_>>().join(" ").to_lowercase();
-    let code: Vec<&str> = code.lines().map(|line| line.split_once("--").map_or(line, |(code, _)| code)).collect();
-    code.join(" ").split(';').any(|statement| {
+    without_strings_and_comments(sql).split(';').any(|statement| {
         let words: Vec<&str> = statement.split_whitespace().collect();
         words.first() == Some(&"truncate")
             || words.windows(2).any(|pair| pair[0] == "drop" && is_one_of(pair[1], "table database schema column"))
@@ -146,6 +190,8 @@ fn git_loses_work(args: &[String]) -> bool {
         "restore" => whole_tree && (!options.has("-S --staged") || options.has("-W --worktree")),
         "stash" => is_one_of(options.operand(0), "clear drop"),
         "reflog" => is_one_of(options.operand(0), "expire delete"),
+        "worktree" | "submodule" => is_one_of(options.operand(0), "remove deinit") && options.has("-f --force"),
+        "rm" => options.has("-f --force") && options.has("-r") && !options.has("--cached -n --dry-run"),
         "update-ref" => options.has("-d"),
         "filter-branch" | "filter-repo" => true,
         _ => false,

@@ -11,6 +11,7 @@ const PLACE: Place<'static> = Place {
     directory: "/home/ada/project",
     home: "/home/ada",
     temp_dir: "/tmp",
+    variables: &BTreeMap::new(),
     settings_dir: "/srv/yard",
     has_sudo_password: false,
 };
@@ -98,6 +99,23 @@ fn the_place_decides_what_a_path_is() {
     assert_eq!(keys_at("rm -rf /data", Place { temp_dir: "/", ..PLACE }), ["recursive_delete"]);
     assert!(keys_at("rm -rf $TMPDIR/a", Place { temp_dir: "/var/folders/T/", ..PLACE }).is_empty());
     assert!(keys_at("sudo -S ls", Place { has_sudo_password: true, ..PLACE }).is_empty());
+}
+
+#[test]
+fn exports_of_earlier_calls_are_followed() {
+    let exports = [("OUT", "/tmp/out"), ("ROOT", "/"), ("EMPTY", ""), ("TMPDIR", "/srv/data"), ("MAKE", "reboot")];
+    let variables = &exports.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    for (command, wanted) in [
+        ("rm -rf \"$OUT\"; sh -c 'rm -rf $OUT/*'", &[][..]),
+        ("rm -rf $ROOT", &["destroy_system"]),
+        ("rm -rf $EMPTY/*", &["destroy_system"]),
+        ("rm -rf $TMPDIR/a", &["recursive_delete"]),
+        ("read OUT; rm -rf $OUT", &["recursive_delete"]),
+        ("tidy() { rm -rf $OUT; }", &["recursive_delete"]),
+        ("$MAKE", &["stop_machine"]),
+    ] {
+        assert_eq!(keys_at(command, Place { variables, ..PLACE }), wanted, "{command}");
+    }
 }
 
 #[test]
