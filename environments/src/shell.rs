@@ -1,17 +1,34 @@
 //! One agent's view of an environment.
 
+use std::convert::Infallible;
 use std::fmt;
+use std::future::pending;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
 
 use crate::environment::{Lease, MAX_STATE_BYTES};
 use crate::output::Transcript;
 use crate::state::wrapper::{self, Start};
 use crate::state::{Snapshot, parse_reports};
-use crate::{Capabilities, Ending, Error, Output, RawOutput, Running, Script, lock, quote, random_id};
+use crate::{
+    Capabilities, Ending, Error, Output, RawOutput, Running, Script, Stdin, StdinWriter, lock, quote, random_id,
+};
 
 /// For the small scripts that tidy up after a command.
 pub(crate) const CHORE_DEADLINE: Duration = Duration::from_secs(30);
+/// Ctrl-D.
+pub(crate) const END_OF_INPUT: u8 = 4;
+const END_OF_INPUT_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A variable's name and its value, which needs no quoting.
+pub(crate) type Export = (&'static str, &'static str);
+/// A server that an editor started often has none.
+pub(crate) const TERMINAL_TYPE: Export = ("TERM", "xterm");
+/// A pager would wait for keys until the timeout.
+const NO_PAGER: Export = ("PAGER", "cat");
 
 pub(crate) type SharedState = Arc<Mutex<Arc<Snapshot>>>;
 
@@ -38,10 +55,12 @@ pub struct Shell {
 
 impl Shell {
     /// Runs a command as a terminal would, and keeps what it changes for later commands.
-    pub async fn execute(&self, script: Script) -> Result<Outcome, Error> {
+    pub async fn execute(&self, mut script: Script) -> Result<Outcome, Error> {
         let before = self.snapshot();
         let workdir = self.workdir_of(&script)?;
-        let start = workdir.as_deref().map_or(Start::Shell, Start::In);
+        let start = workdir.as_ref().map_or(Start::Shell, |directory| Start::In(directory.as_bytes()));
+        let unattended = script.pty && matches!(script.stdin, Stdin::Empty);
+        let lent = if script.pty { self.lend(&mut script, &[TERMINAL_TYPE, NO_PAGER]) } else { Vec::new() };
         let mut source = wrapper::reporting(&script.source, &before, &self.lease.login().fresh, start, &script.prelude);
         // A terminal has one stream, so the report goes through a private file.
         let report_file = script.pty.then(|| quote(format!("{}/toolyard.{}", self.temp_dir(), random_id())));
@@ -51,8 +70,14 @@ impl Shell {
         let mut transcript = Transcript::new(self, script.pty);
         let mut running = Running::start(self.lease.clone(), &source, script).await?;
         let mut report = Vec::new();
+        let mut keyboard = pin!(keep_ending_input(if unattended { running.take_stdin() } else { None }));
         let ending = loop {
-            match running.next().await? {
+            let output = tokio::select! {
+                biased;
+                never = &mut keyboard => match never {},
+                output = running.next() => output?,
+            };
+            match output {
                 Output::Stdout(bytes) => transcript.push(&bytes),
                 Output::Stderr(bytes) if report.len() < MAX_STATE_BYTES => report.extend_from_slice(&bytes),
                 Output::Stderr(_) => {}
@@ -69,6 +94,11 @@ impl Shell {
                 Some(mut after) => {
                     if workdir.is_some() {
                         after.restore_directory(&before);
+                    }
+                    after.forget_inherited_hostname(&self.lease.login().fresh);
+                    for (name, value) in lent {
+                        let untouched = after.variable(name).is_some_and(|now| now == value);
+                        after.remove_variables(|other| untouched && other == name);
                     }
                     if after != *before {
                         Arc::make_mut(&mut lock(&self.state)).merge(&before, after);
@@ -148,9 +178,19 @@ impl Shell {
     }
 
     pub(crate) fn borrowing(&self, script: &Script) -> Result<String, Error> {
-        let workdir = self.workdir_of(script)?;
-        let start = Start::In(&workdir.unwrap_or_else(|| self.directory()));
+        let start = Start::In(&self.start_directory(script)?);
         Ok(wrapper::borrowing(&script.source, &self.snapshot(), &self.lease.login().fresh, start, &script.prelude))
+    }
+
+    pub(crate) fn start_directory(&self, script: &Script) -> Result<Vec<u8>, Error> {
+        Ok(self.workdir_of(script)?.map_or_else(|| self.snapshot().directory().to_vec(), String::into_bytes))
+    }
+
+    /// Exports those of the defaults that the agent has not set, for this script alone, and returns them.
+    pub(crate) fn lend(&self, script: &mut Script, defaults: &[Export]) -> Vec<Export> {
+        let lent: Vec<_> = defaults.iter().copied().filter(|(name, _)| self.variable(name).is_none()).collect();
+        script.prelude.extend(lent.iter().map(|(name, value)| format!("builtin export {name}={value}; ")));
+        lent
     }
 
     /// Bash that sets `folder` to a folder for such files that only this user can enter, or exits.
@@ -187,6 +227,17 @@ impl Shell {
 impl fmt::Debug for Shell {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Shell").field("task", &self.lease.spec.task).finish_non_exhaustive()
+    }
+}
+
+/// A terminal has no lasting end of input, so each program that waits for a key gets a Ctrl-D of its own.
+async fn keep_ending_input(keyboard: Option<StdinWriter>) -> Infallible {
+    let Some(mut keyboard) = keyboard else { return pending().await };
+    loop {
+        tokio::time::sleep(END_OF_INPUT_INTERVAL).await;
+        if keyboard.write_all(&[END_OF_INPUT]).await.is_err() || keyboard.flush().await.is_err() {
+            return pending().await;
+        }
     }
 }
 

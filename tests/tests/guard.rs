@@ -31,6 +31,16 @@ async fn a_refused_command_does_not_start() -> anyhow::Result<()> {
 }
 
 #[tokio::test]
+async fn a_command_is_judged_by_what_earlier_calls_exported() -> anyhow::Result<()> {
+    let runtime = Scratch::new()?.with_config("[approvals]\ndeny = ['echo forbidden']")?.start().await?;
+    terminal(&runtime, "export FINE='echo fine' WORD=forbidden").await;
+    assert_eq!(terminal(&runtime, "eval \"$FINE\"").await["output"], "fine");
+    assert_eq!(terminal(&runtime, "echo ${WORD}").await["pattern_key"], "user_rule");
+    runtime.shutdown().await;
+    Ok(())
+}
+
+#[tokio::test]
 async fn settings_let_it_run() -> anyhow::Result<()> {
     for config in ["command_allowlist = ['unresolved']", "command_allowlist = ['eval *']", "[approvals]\nmode = 'off'"]
     {

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 use super::checkpoint::Spool;
 use super::job::{End, Job};
 use crate::environment::Tree;
-use crate::shell::CHORE_DEADLINE;
-use crate::state::wrapper::STANDARD_PATH;
+use crate::shell::{CHORE_DEADLINE, Export, TERMINAL_TYPE};
+use crate::state::wrapper::{STANDARD_PATH, require_directory};
 use crate::{Ending, Error, Output, Running, Script, Shell, Stdin, quote};
 
 const SUPERVISOR: &str = include_str!("../scripts/job.sh");
@@ -17,18 +17,22 @@ const IDENTITY: &str = include_str!("../scripts/identity.sh");
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// A job whose environment cannot be reached for this long counts as lost.
 const UNREACHABLE_FOR: Duration = Duration::from_secs(120);
+/// On a pipe, Python would hold back its output, and with it a watched line, until it ends.
+const UNBUFFERED_PYTHON: Export = ("PYTHONUNBUFFERED", "1");
 
 pub(super) struct Started {
     pub(super) running: Running,
     pub(super) pid: u32,
+    pub(super) marker: String,
     pub(super) spool: Option<Spool>,
     /// Output that came before the job had named its process.
     pub(super) early: Vec<u8>,
 }
 
 pub(super) async fn start(shell: &Shell, id: &str, mut script: Script) -> Result<Started, Error> {
-    let command = shell.borrowing(&script)?;
     let pty = script.pty;
+    shell.lend(&mut script, &[if pty { TERMINAL_TYPE } else { UNBUFFERED_PYTHON }]);
+    let command = shell.borrowing(&script)?;
     let source = if pty {
         format!("printf '\\0'; {command}")
     } else {
@@ -38,16 +42,17 @@ pub(super) async fn start(shell: &Shell, id: &str, mut script: Script) -> Result
             quote(command)
         )
     };
+    let source = require_directory(&shell.start_directory(&script)?) + &source;
     script.stdin = if shell.capabilities().stdin { Stdin::Stream } else { Stdin::Empty };
     script.detached = !pty;
     let mut running = Running::start(shell.lease.clone(), &source, script.timeout(CHORE_DEADLINE)).await?;
     let (mut early, mut told) = (Vec::new(), Vec::new());
-    while if pty { early.is_empty() } else { told.iter().filter(|byte| **byte == 0).count() < 3 } {
+    while if pty { !early.contains(&0) } else { told.iter().filter(|byte| **byte == 0).count() < 3 } {
         match running.next().await? {
             Output::Stdout(bytes) => early.extend(bytes),
             Output::Stderr(bytes) => told.extend(bytes),
             Output::End(ending) => {
-                let said = String::from_utf8_lossy(&told).replace('\0', " ");
+                let said = String::from_utf8_lossy(if pty { &early } else { &told }).replace('\0', " ");
                 return Err(Error::Unavailable(format!(
                     "The job did not start (status {}). {}",
                     ending.code(),
@@ -62,11 +67,11 @@ pub(super) async fn start(shell: &Shell, id: &str, mut script: Script) -> Result
     let (pid, spool) = match told.split('\0').collect::<Vec<_>>()[..] {
         [folder, identity, pid, ..] => (
             pid.parse().unwrap_or(supervisor),
-            Some(Spool { folder: folder.into(), supervisor, identity: identity.into(), marker }),
+            Some(Spool { folder: folder.into(), supervisor, identity: identity.into(), marker: marker.clone() }),
         ),
         _ => (supervisor, None),
     };
-    Ok(Started { running, pid, spool, early })
+    Ok(Started { running, pid, marker, spool, early })
 }
 
 /// `received` counts the bytes that the job has already been given.

@@ -1,27 +1,29 @@
 //! One background job as the host knows it.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolyard_protocol::{CompletionEvent, EventKind, Secrets};
+use toolyard_protocol::{CompletionEvent, EventKind};
 use toolyard_registry::CompletionQueue;
 
 use super::checkpoint::Record;
 use super::log::RollingLog;
 use super::watch::{Notice, Watch};
+use crate::environment::{Environment, Tree};
 use crate::output::TextDecoder;
-use crate::{StdinWriter, lock};
+use crate::shell::END_OF_INPUT;
+use crate::{Shell, StdinWriter, lock};
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 const EVENT_OUTPUT_CHARS: usize = 2_000;
 const EVENT_COMMAND_CHARS: usize = 200;
-const END_OF_INPUT: u8 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub(crate) struct End {
@@ -43,13 +45,6 @@ impl End {
     }
 }
 
-/// Where a job's events go.
-#[derive(Clone)]
-pub(super) struct Outbox {
-    pub(super) queue: Arc<CompletionQueue>,
-    pub(super) secrets: Arc<Secrets>,
-}
-
 struct State {
     decoder: TextDecoder,
     log: RollingLog,
@@ -58,7 +53,7 @@ struct State {
     /// The agents that can see it and are still there, nearest first.
     agents: Vec<String>,
     kill_source: &'static str,
-    end: Option<(End, i64)>,
+    end: Option<(End, Timestamp)>,
     mid_line: bool,
 }
 
@@ -71,15 +66,17 @@ pub(crate) struct Job {
     ended: CancellationToken,
     state: Mutex<State>,
     stdin: tokio::sync::Mutex<Option<StdinWriter>>,
-    outbox: Outbox,
+    events: Arc<CompletionQueue>,
+    /// Where it ran and its marker there. A job that has ended does not keep its environment open.
+    trail: OnceLock<(Weak<Environment>, String)>,
 }
 
 pub(super) fn now() -> i64 {
-    jiff::Timestamp::now().as_second()
+    Timestamp::now().as_second()
 }
 
 impl Job {
-    pub(super) fn new(record: Record, stdin: Option<StdinWriter>, outbox: Outbox) -> Self {
+    pub(super) fn new(record: Record, stdin: Option<StdinWriter>, events: Arc<CompletionQueue>) -> Self {
         let state = State {
             decoder: TextDecoder::new(record.spool.is_none()),
             log: RollingLog::default(),
@@ -92,25 +89,26 @@ impl Job {
         };
         let ended = CancellationToken::new();
         let (stop, sighted) = (CancellationToken::new(), ended.child_token());
-        Self { record, adopted: false, stop, sighted, ended, state: Mutex::new(state), stdin: stdin.into(), outbox }
+        let (state, trail) = (Mutex::new(state), OnceLock::new());
+        Self { record, adopted: false, stop, sighted, ended, state, stdin: stdin.into(), events, trail }
     }
 
     /// Sub-agents died with the old process, so the job passes to the agent at the top.
-    pub(super) fn adopt(mut record: Record, outbox: Outbox) -> Self {
+    pub(super) fn adopt(mut record: Record, events: Arc<CompletionQueue>) -> Self {
         record.agents.drain(..record.agents.len().saturating_sub(1));
-        Self { adopted: true, ..Self::new(record, None, outbox) }
+        Self { adopted: true, ..Self::new(record, None, events) }
     }
 
     pub(crate) fn end(&self) -> Option<End> {
         lock(&self.state).end.map(|(end, _)| end)
     }
 
-    pub(super) fn ended_at(&self) -> Option<i64> {
+    pub(super) fn ended_at(&self) -> Option<Timestamp> {
         lock(&self.state).end.map(|(_, at)| at)
     }
 
     pub(crate) fn uptime_seconds(&self) -> i64 {
-        (self.ended_at().unwrap_or_else(now) - self.record.started_at).max(0)
+        (self.ended_at().map_or_else(now, Timestamp::as_second) - self.record.started_at).max(0)
     }
 
     pub(crate) async fn ended(&self) {
@@ -125,6 +123,19 @@ impl Job {
         lock(&self.state).kill_source = source;
         self.stop.cancel();
         self.ended().await;
+    }
+
+    pub(super) fn runs_in(&self, shell: &Shell, marker: String) {
+        _ = self.trail.set((Arc::downgrade(&shell.lease.environment()), marker));
+    }
+
+    /// Ends what the job left running, as `server &` does. Its process ids may be reused by now, so only the marker counts.
+    pub(crate) async fn kill_leftovers(&self) {
+        if let Some((environment, marker)) = self.trail.get()
+            && let Some(environment) = environment.upgrade().filter(|environment| !environment.closing.is_cancelled())
+        {
+            environment.kill(&Tree { marker: marker.clone(), ..Tree::default() }).await;
+        }
     }
 
     pub(super) fn killed(&self) -> End {
@@ -166,7 +177,7 @@ impl Job {
             let mut state = lock(&self.state);
             let rest = state.decoder.finish();
             state.log.push(&rest);
-            state.end = Some((end, now()));
+            state.end = Some((end, Timestamp::now()));
             if state.notify_on_complete && !self.stop.is_cancelled() {
                 let news = end.exit_code.map_or("was lost".to_owned(), |code| format!("ended with exit code {code}"));
                 let mut data = json!(end);
@@ -182,9 +193,8 @@ impl Job {
         let Some(agent) = state.agents.first() else { return };
         data["session_id"] = self.record.id.as_str().into();
         data["command"] = self.record.command.chars().take(EVENT_COMMAND_CHARS).collect::<String>().into();
-        self.outbox.secrets.mask(&mut data);
         let message = format!("The background process {} {news}.", self.record.id);
-        self.outbox.queue.push(CompletionEvent::new(agent, kind, message, data));
+        self.events.push(CompletionEvent::new(agent, kind, message, data));
     }
 
     /// A terminal's Enter key sends a carriage return.

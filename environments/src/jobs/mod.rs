@@ -11,13 +11,14 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolyard_registry::{Agent, Host, Lifecycle};
+use toolyard_registry::{Agent, CallContext, CompletionQueue, Host, Lifecycle};
 
 use self::checkpoint::{Checkpoint, Record, Sandbox};
 pub(crate) use self::job::Job;
-use self::job::{End, Outbox, now};
+use self::job::{End, now};
 use crate::{Error, Pool, SandboxSpec, Script, Shell, lock, random_id};
 
 const MAX_RUNNING: usize = 128;
@@ -34,11 +35,13 @@ pub(crate) enum Wake {
 
 pub(crate) struct Jobs {
     pool: Pool,
-    outbox: Outbox,
+    events: Arc<CompletionQueue>,
     checkpoint: Arc<Checkpoint>,
     table: Mutex<Vec<Arc<Job>>>,
     room: Arc<Semaphore>,
     recovered: OnceCell<()>,
+    /// The adoption that a start sets off.
+    adopter: Mutex<Option<JoinHandle<()>>>,
     followers: TaskTracker,
     /// Tells the followers of adopted jobs to leave them for the next start.
     released: CancellationToken,
@@ -47,12 +50,13 @@ pub(crate) struct Jobs {
 impl Jobs {
     pub(crate) fn new(pool: Pool, host: &Host) -> Arc<Self> {
         let jobs = Arc::new(Self {
-            outbox: Outbox { queue: Arc::clone(host.events()), secrets: host.secrets() },
+            events: Arc::clone(host.events()),
             checkpoint: Arc::new(Checkpoint::new(&pool.setup().home)),
             pool,
             table: Mutex::default(),
             room: Arc::new(Semaphore::new(MAX_RUNNING)),
             recovered: OnceCell::new(),
+            adopter: Mutex::default(),
             followers: TaskTracker::new(),
             released: CancellationToken::new(),
         });
@@ -61,7 +65,7 @@ impl Jobs {
             && jobs.checkpoint.exists()
         {
             let adopter = Arc::clone(&jobs);
-            jobs.followers.spawn_on(async move { adopter.recover().await }, &runtime);
+            *lock(&jobs.adopter) = Some(runtime.spawn(async move { adopter.recover().await }));
         }
         jobs
     }
@@ -71,11 +75,11 @@ impl Jobs {
         self: &Arc<Self>,
         shell: Shell,
         script: Script,
-        agent: &Agent,
+        context: &CallContext,
         wake: Wake,
         held: impl Send + 'static,
     ) -> Result<Arc<Job>, Error> {
-        let place = self.take_place()?;
+        let (place, agent) = (self.take_place()?, context.agent());
         let SandboxSpec { task, image, directory } = shell.lease.spec.clone();
         let mut record = Record {
             id: format!("proc_{}", random_id()),
@@ -87,14 +91,16 @@ impl Jobs {
             sandbox: Sandbox { place: self.pool.provider().place(), task, image, directory },
             ..Record::default()
         };
-        self.outbox.secrets.mask_text(&mut record.command);
+        context.host().secrets().mask_text(&mut record.command);
         match wake {
             Wake::OnCompletion => record.notify_on_complete = true,
             Wake::OnPatterns(patterns) => record.watch_patterns = patterns,
         }
-        let follow::Started { mut running, pid, spool, early } = follow::start(&shell, &record.id, script).await?;
+        let follow::Started { mut running, pid, marker, spool, early } =
+            follow::start(&shell, &record.id, script).await?;
         (record.pid, record.spool) = (pid, spool);
-        let job = Arc::new(Job::new(record, running.take_stdin(), self.outbox.clone()));
+        let job = Arc::new(Job::new(record, running.take_stdin(), Arc::clone(&self.events)));
+        job.runs_in(&shell, marker);
         job.receive(&early);
         job.sighted.cancel();
         self.insert(&job);
@@ -140,13 +146,14 @@ impl Jobs {
         lock(&self.table).push(Arc::clone(job));
     }
 
+    /// Goes by when jobs ended: the oldest job is often the long one that everything has waited for.
     fn prune(&self) {
         let mut table = lock(&self.table);
-        let mut surplus = table.iter().filter(|job| job.end().is_some()).count().saturating_sub(MAX_FINISHED);
+        let mut ends: Vec<_> = table.iter().filter_map(|job| job.ended_at()).collect();
+        ends.sort_unstable();
+        let oldest_kept = ends.iter().rev().nth(MAX_FINISHED - 1).copied();
         table.retain(|job| {
-            let stale = job.ended_at().is_some_and(|at| surplus > 0 || now() - at > KEEP_FINISHED_SECONDS);
-            surplus = surplus.saturating_sub(stale.into());
-            !stale
+            job.ended_at().is_none_or(|at| Some(at) >= oldest_kept && now() - at.as_second() <= KEEP_FINISHED_SECONDS)
         });
     }
 
@@ -171,7 +178,7 @@ impl Jobs {
             let place = self.pool.provider().place();
             let orphans = self.on_checkpoint(move |checkpoint| checkpoint.claim_orphans(&place)).await;
             for record in orphans.unwrap_or_default() {
-                let job = Arc::new(Job::adopt(record, self.outbox.clone()));
+                let job = Arc::new(Job::adopt(record, Arc::clone(&self.events)));
                 self.insert(&job);
                 let (jobs, followed) = (Arc::clone(self), Arc::clone(&job));
                 self.followers.spawn(async move { jobs.follow_adopted(&followed).await });
@@ -184,6 +191,7 @@ impl Jobs {
         let Sandbox { task, image, directory, .. } = job.record.sandbox.clone();
         match self.pool.bare_shell(SandboxSpec { task, image, directory }).await {
             Ok(shell) => {
+                job.record.spool.iter().for_each(|spool| job.runs_in(&shell, spool.marker.clone()));
                 if let Some(end) = self.released.run_until_cancelled(follow::poll(job, &shell, 0)).await {
                     self.conclude(job, &shell, end).await;
                 }
@@ -221,6 +229,10 @@ impl Lifecycle for Jobs {
 
     async fn shutdown(&self) {
         self.room.close();
+        let adopter = lock(&self.adopter).take();
+        if let Some(adopter) = adopter {
+            _ = adopter.await;
+        }
         self.recovered.get_or_init(|| async {}).await;
         join_all(self.select(|job| !self.only_visits(job)).iter().map(|job| job.kill("shutdown"))).await;
         self.released.cancel();

@@ -21,7 +21,15 @@ spool() {
   exec cat
 }
 
-exec > >(trap '' HUP PIPE TERM; exec 4>&-; exec tee >(spool >/dev/null))
+# The relay outlasts the spool, which would otherwise write into a folder that the host is removing.
+exec > >(
+  trap '' HUP PIPE TERM
+  exec 4>&- 5> >(spool >/dev/null 4>&-)
+  spooler=$!
+  tee /dev/fd/5
+  exec 5>&-
+  wait "$spooler"
+)
 relay=$!
 printf '%s\0%s\0' "$folder" "$(identity $$)" >&4
 trap : HUP TERM

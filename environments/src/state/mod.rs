@@ -20,6 +20,13 @@ pub(crate) enum Kind {
     Alias,
 }
 
+/// Bash refuses to assign these, so only their export is replayed.
+const FIXED_VARIABLES: [&str; 3] = ["EUID", "PPID", "UID"];
+/// It names the machine unless a command has set it, and a sandbox that is made again has a new name.
+const HOSTNAME: &str = "HOSTNAME";
+/// Once this is set, bash rejects many a function's name, so it is replayed last.
+const POSIX_MODE: &str = "POSIXLY_CORRECT";
+
 /// Each entry is the bash source that recreates it, or for the directory and the umask the value itself.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Snapshot {
@@ -66,6 +73,12 @@ impl Snapshot {
         self.entries.retain(|(kind, name), _| *kind != Kind::Variable || !unwanted(name));
     }
 
+    pub(crate) fn forget_inherited_hostname(&mut self, fresh: &Self) {
+        if self.get(Kind::Variable, HOSTNAME) == fresh.get(Kind::Variable, HOSTNAME) {
+            self.entries.remove(&(Kind::Variable, HOSTNAME.to_owned()));
+        }
+    }
+
     /// Applies what one call changed, and only that, so that parallel calls do not undo each other.
     pub(crate) fn merge(&mut self, before: &Self, after: Self) {
         self.entries.retain(|key, _| after.entries.contains_key(key) || !before.entries.contains_key(key));
@@ -75,17 +88,22 @@ impl Snapshot {
     /// One line of bash that turns a shell in the state `fresh` into this one, apart from the directory.
     pub(crate) fn replay(&self, fresh: &Self) -> String {
         let mut line = format!("{{ builtin umask {}; builtin shopt -s extglob; ", self.umask());
-        for (kind, name) in fresh.entries.keys().filter(|key| !self.entries.contains_key(key)) {
+        for (kind, name) in fresh.entries.keys().filter(|key| !self.entries.contains_key(key) && key.1 != HOSTNAME) {
             line += &format!("builtin unset -{} {}; ", if *kind == Kind::Function { 'f' } else { 'v' }, quote(name));
         }
+        let mut last = String::new();
         for (key, source) in self.entries.iter().filter(|(key, _)| key.0 >= Kind::Variable) {
             if key.0 != Kind::Alias && fresh.entries.get(key) == Some(source) {
                 continue;
             }
             // One eval each, so that a definition that no longer parses costs only itself.
-            let statement = if key.0 == Kind::Alias { quote([b"builtin ", &**source].concat()) } else { quote(source) };
-            line += &format!("builtin eval {statement}; ");
+            let statement = match key {
+                (Kind::Alias, _) => quote([b"builtin ", &**source].concat()),
+                (Kind::Variable, name) if FIXED_VARIABLES.contains(&name.as_str()) => format!("export {name}"),
+                _ => quote(source),
+            };
+            *(if key.1 == POSIX_MODE { &mut last } else { &mut line }) += &format!("builtin eval {statement}; ");
         }
-        line + "builtin shopt -s expand_aliases; } 2>/dev/null; "
+        line + &last + "builtin shopt -s expand_aliases; } 2>/dev/null; "
     }
 }

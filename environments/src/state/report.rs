@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Kind, Snapshot};
 
 /// Variables that each shell sets for itself.
-const VOLATILE: [&str; 7] = ["_", "BASHOPTS", "HOSTNAME", "PWD", "SHELLOPTS", "SHLVL", "TOOLYARD_CALL"];
+const VOLATILE: [&str; 6] = ["_", "BASHOPTS", "PWD", "SHELLOPTS", "SHLVL", "TOOLYARD_CALL"];
 const OWN_PREFIX: &str = "__toolyard";
 
 /// The complete reports in what a shell wrote, oldest first.

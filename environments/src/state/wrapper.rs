@@ -14,7 +14,7 @@ pub(crate) enum Start<'a> {
     /// In the shell's directory. If that is gone, the shell moves to its nearest parent and runs nothing.
     Shell,
     /// In this directory, or not at all.
-    In(&'a str),
+    In(&'a [u8]),
 }
 
 fn reporter() -> String {
@@ -23,7 +23,7 @@ fn reporter() -> String {
 }
 
 /// Enters the directory and replays the state. Exits 126 if the directory is unusable.
-fn enter(state: &Snapshot, fresh: &Snapshot, start: Start<'_>, then: &str) -> String {
+fn enter(state: &Snapshot, fresh: &Snapshot, start: Start<'_>, first: &str) -> String {
     let (directory, recovery) = match start {
         Start::In(directory) => (quote(directory), "builtin echo 'The command was not run; check workdir.'"),
         Start::Shell => (
@@ -35,7 +35,7 @@ fn enter(state: &Snapshot, fresh: &Snapshot, start: Start<'_>, then: &str) -> St
     };
     format!(
         "__toolyard_place={directory}; cd -- \"$__toolyard_place\" 2>/dev/null && __toolyard_place=; unset OLDPWD; \
-         export OLDPWD; {}{then}[[ -z $__toolyard_place ]] || {{ \
+         export OLDPWD; {first}{}[[ -z $__toolyard_place ]] || {{ \
          builtin echo \"Cannot enter the directory $__toolyard_place: it is missing or not accessible.\" >&2; \
          {recovery} >&2; builtin exit 126; }}; ",
         state.replay(fresh)
@@ -51,6 +51,16 @@ pub(crate) fn reporting(command: &str, state: &Snapshot, fresh: &Snapshot, start
 /// Runs a command in the agent's state, and keeps nothing of what it changes.
 pub(crate) fn borrowing(command: &str, state: &Snapshot, fresh: &Snapshot, start: Start<'_>, prelude: &str) -> String {
     format!("{}{prelude}builtin eval -- {}", enter(state, fresh, start, ""), quote(command))
+}
+
+/// Exits 126 with the reason on stderr, unless the directory can be entered.
+#[cfg(feature = "tools")]
+pub(crate) fn require_directory(directory: &[u8]) -> String {
+    format!(
+        "[[ -d {0} && -x {0} ]] || {{ echo Cannot enter the directory {0}: it is missing or not accessible. \
+         Check workdir. >&2; exit 126; }}; ",
+        quote(directory)
+    )
 }
 
 /// Runs a script that nothing of the user's can disturb. The inherited PATH comes last, for systems such as NixOS.

@@ -198,6 +198,7 @@ async fn kill(job: &Job) -> Value {
             return with_end(job, json!({"status": "killed", "session_id": job.record.id, "output": tail(job, 2_000)}));
         }
     }
+    job.kill_leftovers().await;
     with_end(job, json!({"status": "already_exited", "session_id": job.record.id, "output": tail(job, 2_000)}))
 }
 

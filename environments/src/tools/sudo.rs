@@ -6,6 +6,7 @@ use crate::credentials::SUDO_PASSWORD;
 use crate::{Error, Output, Running, Script, Shell, quote, random_id};
 
 const ASKPASS: &str = include_str!("../scripts/askpass.sh");
+const STAND_IN: &str = include_str!("../scripts/sudo.sh");
 const REFUSALS: [&str; 4] =
     ["incorrect password attempt", "sudo: a password is required", "sudo: a terminal is required", "Sorry, try again."];
 
@@ -32,10 +33,10 @@ pub(crate) async fn prepare(shell: &Shell, script: &mut Script, lifetime: Durati
             }
         }
     }
-    script.prelude = format!(
-        "__toolyard_askpass={}; builtin declare -F sudo >/dev/null || function sudo {{ case ${{1-}} in \
-         -S* | -[a-zA-Z]S* | --stdin) command sudo \"$@\";; *) SUDO_ASKPASS=$__toolyard_askpass command sudo -A \"$@\";; esac; }}; ",
-        quote(path.trim_ascii_end())
+    script.prelude += &format!(
+        "__toolyard_askpass={}; builtin declare -F sudo >/dev/null || builtin eval {}; ",
+        quote(path.trim_ascii_end()),
+        quote(STAND_IN)
     );
     Ok(Some(Askpass { _feeder: feeder }))
 }

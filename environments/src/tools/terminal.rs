@@ -1,5 +1,6 @@
 //! The `terminal` tool.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::{Ending, Error, Pool, Script, Shell};
 const MAX_COMMAND_BYTES: usize = 4 << 20;
 const MAX_WATCH_PATTERNS: usize = 32;
 const MAX_PATTERN_BYTES: usize = 1_000;
+const MAX_EXPANSIONS_LOOKED_UP: usize = 1_000;
 /// How long after its start a background job can still use `SUDO_PASSWORD`.
 const BACKGROUND_SUDO: Duration = Duration::from_secs(3_600);
 
@@ -178,7 +180,7 @@ impl Terminal {
         let ignored = notify_on_complete && !watch_patterns.is_empty();
         let wake = if notify_on_complete { Wake::OnCompletion } else { Wake::OnPatterns(watch_patterns) };
         let askpass = sudo::prepare(&shell, &mut script, BACKGROUND_SUDO).await?;
-        let job = self.jobs.start(shell, script, context.agent(), wake, askpass).await?;
+        let job = self.jobs.start(shell, script, context, wake, askpass).await?;
         let silent = !notify_on_complete && job.record.watch_patterns.is_empty();
         Ok(tool_result(Backgrounded {
             output: "The process was started in the background.",
@@ -203,8 +205,20 @@ async fn approve(args: &Args, shell: &Shell, context: &CallContext) -> Result<Op
     check.directory = shell.resolve(args.workdir.as_deref().unwrap_or_default());
     check.home = shell.home().to_owned();
     check.temp_dir = shell.temp_dir().to_owned();
+    check.variables = variables_named(&args.command, shell);
     check.isolated = shell.capabilities().isolated;
     guard.check(&check, context).await
+}
+
+/// The exports that a command expands, and the two that `~` and `mktemp` read.
+fn variables_named(command: &str, shell: &Shell) -> BTreeMap<String, String> {
+    let expanded = command.split('$').skip(1).filter_map(|after| {
+        after.trim_start_matches('{').split(|next: char| !next.is_ascii_alphanumeric() && next != '_').next()
+    });
+    let names: BTreeSet<&str> = expanded.take(MAX_EXPANSIONS_LOOKED_UP).chain(["HOME", "TMPDIR"]).collect();
+    // Bash sets `IFS` and `OLDPWD` itself, and a name with a leading underscore may carry over without being exported.
+    let exported = names.into_iter().filter(|name| !matches!(*name, "IFS" | "OLDPWD") && !name.starts_with('_'));
+    exported.filter_map(|name| Some((name.to_owned(), shell.variable(name)?))).collect()
 }
 
 fn not_run(error: ToolError) -> ToolError {

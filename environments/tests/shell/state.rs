@@ -29,6 +29,25 @@ on_both! {
         }
     }
 
+    async fn traps_fire_when_they_would_in_plain_bash(rig) {
+        for (command, output) in [
+            ("f() { trap 'echo tidy' RETURN; echo work; }; f | cat; echo after", "work\ntidy\nafter"),
+            ("f() { trap 'echo $?; trap - RETURN' RETURN; false; }; g() { f; echo g; }; g", "1\ng"),
+            ("trap 'echo failed $?' ERR; false; trap - ERR; false; echo on", "failed 1\non"),
+            ("set -e; trap 'echo \"$BASH_COMMAND\"' ERR; test -e none", "1: test -e none"),
+        ] {
+            assert_eq!(rig.run(command).await, output, "{command}");
+        }
+    }
+
+    async fn variables_that_bash_treats_specially_can_be_exported(rig) {
+        let uid = rig.run("export UID HOSTNAME=0.0.0.0; a-b() { echo kept; }; echo $UID").await;
+        rig.run("export POSIXLY_CORRECT=1").await;
+        assert_eq!(rig.run("printenv UID HOSTNAME POSIXLY_CORRECT").await, format!("{uid}\n0.0.0.0\n1"));
+        assert_eq!(rig.run("unset POSIXLY_CORRECT HOSTNAME; a-b").await, "kept");
+        assert_eq!(rig.run("printenv HOSTNAME POSIXLY_CORRECT").await, "1: ");
+    }
+
     async fn errors_count_lines_from_the_commands_first(rig) {
         assert_eq!(rig.run("true\nno_such_program").await, "127: bash: line 2: no_such_program: command not found");
         assert!(rig.run("echo 'open").await.starts_with("2: "));

@@ -59,6 +59,14 @@ on_both! {
         assert_eq!((outcome.output.as_str(), outcome.ending), ("40 120\ntty", Ending::Exited(2)));
         assert_eq!(rig.run("echo $ON_PTY; ls").await, "1");
     }
+
+    async fn nothing_waits_for_keys_on_a_foreground_pty(rig) {
+        let outcome = rig.execute(Script::new("cat; read -r line; echo $? $PAGER; printenv TERM").pty()).await;
+        assert_eq!(outcome.output, "1 cat\nxterm");
+        assert_eq!(rig.run("printenv PAGER TERM").await, "1: ");
+        rig.execute(Script::new("export PAGER=more").pty()).await;
+        assert_eq!(rig.execute(Script::new("echo $PAGER").pty()).await.output, "more");
+    }
 }
 
 #[tokio::test]

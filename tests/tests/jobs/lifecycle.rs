@@ -110,3 +110,58 @@ async fn input_on_a_terminal_can_be_ended_in_mid_line() {
     assert_eq!(shell(&runtime, "cat count").await.unwrap(), "3");
     runtime.shutdown().await;
 }
+
+#[tokio::test]
+async fn a_kill_reaches_what_an_ended_job_left_running() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let job = start(&context, "sleep 60 >/dev/null 2>&1 & echo $!", json!({})).await;
+    let server = act(&context, "wait", &job).await["output"].as_str().unwrap().parse().unwrap();
+    assert!(is_running(&server));
+    assert_eq!(act(&context, "kill", &job).await["status"], "already_exited");
+    assert!(!is_running(&server));
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_job_with_an_unusable_directory_is_not_started() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    for pty in [false, true] {
+        let arguments = json!({"command": "true", "background": true, "pty": pty, "workdir": "no where"});
+        let refused = runtime.call("terminal", arguments).await;
+        assert!(refused.error().is_some_and(|error| error.contains("/no where: it is missing")), "{refused:?}");
+    }
+    shell(&runtime, r"mkdir $'\xff'; cd $'\xff'; touch mark").await.unwrap();
+    let job = start(&runtime.context(), "ls; printenv PYTHONUNBUFFERED", json!({})).await;
+    assert_eq!(act(&runtime.context(), "wait", &job).await["output"], "mark\n1");
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_long_job_is_not_forgotten_for_the_short_ones_that_ran_meanwhile() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let long = start(&context, "cat", json!({})).await;
+    let mut short = Vec::new();
+    for number in 0..64 {
+        short.push(start(&context, "true", json!({"pty": true})).await);
+        act(&context, "wait", &short[number]).await;
+    }
+    act(&context, "close", &long).await;
+    act(&context, "wait", &long).await;
+    assert_eq!(act(&context, "poll", &long).await["exit_code"], 0);
+    assert_eq!(act(&context, "poll", &short[0]).await["status"], "not_found");
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn quick_jobs_leave_no_spool_behind() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    for _ in 0..20 {
+        let job = start(&context, "echo done", json!({})).await;
+        assert_eq!(act(&context, "wait", &job).await["output"], "done");
+    }
+    runtime.shutdown().await;
+    assert_eq!(runtime.scratch.home().join("jobs").read_dir().unwrap().count(), 0);
+}

@@ -48,6 +48,21 @@ async fn sudo_gets_the_password_once_each_time_it_asks() {
 }
 
 #[tokio::test]
+async fn sudo_reads_its_stdin_only_if_something_is_piped_in() {
+    let runtime = with_sudo().await;
+    std::fs::write(runtime.scratch.work().join("sudo"), "#!/bin/sh\necho \"$@\"").unwrap();
+    for (command, arguments) in [
+        ("sudo -S ls -S", "-A ls -S"),
+        ("set -u; sudo -u root -kS -- ls", "-A -u root -k -- ls"),
+        ("echo own | sudo -u root -S ls", "-u root -S ls"),
+        ("echo data | sudo -uSam tee -S", "-A -uSam tee -S"),
+    ] {
+        assert_eq!(shell(&runtime, command).await.unwrap(), arguments, "{command}");
+    }
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
 async fn the_password_reaches_nothing_else() {
     let runtime = with_sudo().await;
     let everywhere =
