@@ -18,7 +18,8 @@ const DEFAULT_TASK: &str = "default";
 struct Slot {
     spec: SandboxSpec,
     open: Arc<tokio::sync::Mutex<Option<Arc<Environment>>>>,
-    agents: Mutex<HashMap<String, SharedState>>,
+    /// An agent has no state while it is yet to start from the login's.
+    agents: Mutex<HashMap<String, Option<SharedState>>>,
     retired: CancellationToken,
 }
 
@@ -98,16 +99,26 @@ impl Pool {
         let lease = self.lease(&slot, progress).await?;
         let state = {
             let mut agents = lock(&slot.agents);
-            let nearest = lineage.iter().find_map(|agent| agents.get(*agent));
+            let nearest = lineage.iter().find_map(|agent| agents.get(*agent)).and_then(Option::as_ref);
             let first = nearest.map_or_else(|| Arc::clone(&lease.login().state), |state| Arc::clone(&lock(state)));
             let agent = lineage.first().copied().unwrap_or_default();
-            Arc::clone(agents.entry(agent.to_owned()).or_insert_with(|| Arc::new(Mutex::new(first))))
+            Arc::clone(agents.entry(agent.to_owned()).or_default().get_or_insert_with(|| Arc::new(Mutex::new(first))))
         };
         let shell = Shell { lease, state };
         if shell.lease.capabilities.file_sync {
             shell.lease.sync.before_command(&shell).await;
         }
         Ok(shell)
+    }
+
+    /// Takes that copy now, without opening the environment.
+    #[cfg(feature = "tools")]
+    pub(crate) fn inherit(&self, task: &str, lineage: &[&str]) {
+        let slot = self.slot(task);
+        let mut agents = lock(&slot.agents);
+        let nearest = lineage.iter().find_map(|agent| agents.get(*agent)).and_then(Option::as_ref);
+        let copy = nearest.map(|state| Arc::new(Mutex::new(Arc::clone(&lock(state)))));
+        agents.entry(lineage.first().copied().unwrap_or_default().to_owned()).or_insert(copy);
     }
 
     /// A shell that is no agent's, in the sandbox of this spec or the one that its task has by now.

@@ -32,6 +32,9 @@ pub trait Lifecycle: Send + Sync {
     /// The task is over.
     async fn close_workspace(&self, _task: &str) {}
 
+    /// The sub-agent has been given its work. What it inherits is what its parent has now.
+    async fn start_agent(&self, _agent: &Agent) {}
+
     /// The agent will make no more calls.
     async fn end_agent(&self, _agent: &Agent) {}
 
@@ -127,6 +130,13 @@ impl Host {
     pub async fn close_workspace(&self, task: &str) {
         for listener in self.listeners().into_iter().rev() {
             listener.close_workspace(task).await;
+        }
+    }
+
+    /// Fixes what a sub-agent inherits, such as its parent's directory. Without this, its first call does.
+    pub async fn start_agent(&self, agent: &Agent) {
+        for listener in self.listeners() {
+            listener.start_agent(agent).await;
         }
     }
 

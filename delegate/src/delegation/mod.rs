@@ -97,6 +97,9 @@ impl Tool for DelegateTask {
         if background && !family.is_led_by_a_loop() {
             children.iter_mut().for_each(child::Child::silence);
         }
+        for child in &children {
+            context.host().start_agent(child.context.agent()).await;
+        }
         let batch = Batch::new(children, runner, &self.settings, &family, context);
         let mut result = if background {
             notes.push(DISPATCHED.into());

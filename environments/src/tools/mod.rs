@@ -86,6 +86,11 @@ impl Lifecycle for Pool {
         Pool::close_workspace(self, task).await;
     }
 
+    async fn start_agent(&self, agent: &Agent) {
+        let lineage: Vec<&str> = std::iter::once(agent).chain(agent.ancestors()).map(Agent::id).collect();
+        self.inherit(agent.task(), &lineage);
+    }
+
     async fn end_agent(&self, agent: &Agent) {
         Pool::end_agent(self, agent.task(), agent.id());
     }

@@ -10,6 +10,7 @@ use crate::wire::{Format, Part};
 
 in_both_formats!(
     three_work_in_parallel_in_one_sandbox,
+    a_child_starts_where_its_parent_was_when_it_delegated,
     a_stale_write_is_refused_and_then_redone,
     a_child_cannot_widen_its_tools,
     tool_call_reaches_only_the_childs_own_tools,
@@ -53,6 +54,25 @@ async fn three_work_in_parallel_in_one_sandbox(format: Format) {
     assert_eq!(column(&first["tool_trace"], "tool"), json!(["terminal", "terminal"]));
     assert_eq!(parent.results()[1]["output"], "unset a b c");
     assert!(!parent.body.to_string().contains("private-"));
+}
+
+async fn a_child_starts_where_its_parent_was_when_it_delegated(format: Format) {
+    let rig = Rig::new(format, "").await;
+    let runtime = rig.scratch.builder().build().await.unwrap();
+    for (goal, then) in [("first", "export STAGE=1; mkdir one; cd one"), ("second", "export STAGE=2; cd /")] {
+        rig.server.script(goal, [after("released", 1, shell("echo ${STAGE-0} ${PWD##*/}")), say("done")]);
+        runtime.call("delegate_task", json!({ "goal": goal })).await;
+        toolyard_tests::shell(&runtime, then).await.unwrap();
+    }
+    rig.server.script("released", [say("done")]);
+    runtime.call("delegate_task", json!({"goal": "released"})).await;
+    let work = rig.scratch.work();
+    for (goal, wanted) in [("first", format!("0 {}", work.file_name().unwrap().display())), ("second", "1 one".into())]
+    {
+        rig.server.wait_for(goal, 2).await;
+        assert_eq!(rig.server.last(goal).results()[0]["output"], wanted);
+    }
+    runtime.shutdown().await;
 }
 
 async fn a_stale_write_is_refused_and_then_redone(format: Format) {
