@@ -96,6 +96,7 @@ impl Run {
 fn describe_exit(code: i32, stderr: &str) -> String {
     match (code, &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(MAX_ERROR_BYTES))..]) {
         (137, "") => "The script was killed (exit code 137), perhaps for using too much memory.".to_owned(),
+        (129..=159, "") => format!("The script exited with code {code}, as it does on signal {}.", code - 128),
         (_, "") => format!("The script exited with code {code}."),
         (_, end) => end.to_owned(),
     }

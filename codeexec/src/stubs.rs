@@ -19,7 +19,8 @@ const STUBS: [Stub; 7] = [
     Stub {
         name: "read_file",
         parameters: "path, offset=1, limit=500, line_numbers=True",
-        summary: "Returns {content, total_lines, truncated}. Pass line_numbers=False for the bare text.",
+        summary: "Returns one page as {content, total_lines, truncated}. Pass line_numbers=False for the bare text. \
+                  To change a file, use patch: a page may not be all of it.",
     },
     Stub {
         name: "write_file",
