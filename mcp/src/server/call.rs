@@ -48,6 +48,7 @@ pub(super) struct Call {
     questions: mpsc::Receiver<Question>,
     progress: mpsc::Receiver<String>,
     abandon: DropGuard,
+    starts_jobs: bool,
 }
 
 enum Step {
@@ -72,6 +73,7 @@ impl Call {
         let approver = approval::client_can_answer(request).then(|| Arc::new(Relay(asker)) as Arc<dyn Approver>);
         let context = context.with_cancellation(cancellation.clone()).with_approver(approver);
         let context = context.with_progress(move |message| drop(reporter.try_send(message.to_owned())));
+        let starts_jobs = name == "terminal";
         let (caller, clients) = (context.clone(), shared.clients.clone());
         let output = shared.tasks.track_future(async move {
             let _lease = lease;
@@ -83,7 +85,7 @@ impl Call {
             }
             caller.invoke(&name, arguments).await
         });
-        Self { context, output: output.boxed(), questions, progress, abandon: cancellation.drop_guard() }
+        Self { context, output: output.boxed(), questions, progress, abandon: cancellation.drop_guard(), starts_jobs }
     }
 
     /// Runs the call until it ends, or until it needs an answer that only a further request can bring.
@@ -148,7 +150,8 @@ impl Call {
         let mut result = convert::result(output);
         // Nobody reads the answer to a withdrawn request, so the events wait for the next.
         if !request.ct.is_cancelled() {
-            result.content.extend(convert::pending_events(&self.context));
+            let new_job = output.value.get("session_id").filter(|_| self.starts_jobs);
+            result.content.extend(convert::pending_events(&self.context, new_job));
         }
         result.into()
     }

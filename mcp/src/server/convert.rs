@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolResult, ContentBlock, Tool, ToolAnnotations};
-use serde_json::json;
-use toolyard_protocol::{Attachment, ToolOutput};
+use serde_json::{Value, json};
+use toolyard_protocol::{Attachment, CompletionEvent, ToolOutput};
 use toolyard_registry::{CallContext, Definition, Effect};
 
 pub(super) fn tool(definition: &Definition) -> Tool {
@@ -29,9 +29,13 @@ pub(super) fn result(output: &ToolOutput) -> CallToolResult {
     if output.is_error() { CallToolResult::error(content) } else { CallToolResult::success(content) }
 }
 
-/// Takes the events that wait for the context's agent.
-pub(super) fn pending_events(context: &CallContext) -> Option<ContentBlock> {
-    let events = context.host().events().take(context.agent().id());
+/// Takes the events that wait for the context's agent. Those of a job that the result only now announces stay, so
+/// that they come with a later result however quick the job was.
+pub(super) fn pending_events(context: &CallContext, new_job: Option<&Value>) -> Option<ContentBlock> {
+    let queue = context.host().events();
+    let is_early = |event: &CompletionEvent| new_job.is_some_and(|id| event.data["session_id"] == *id);
+    let (early, events): (Vec<_>, Vec<_>) = queue.take(context.agent().id()).into_iter().partition(is_early);
+    early.into_iter().for_each(|event| queue.push(event));
     (!events.is_empty()).then(|| {
         let mut block = json!({"events": events});
         context.host().secrets().mask(&mut block);

@@ -25,13 +25,11 @@ pub(crate) fn install(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxEr
 
 impl RuntimeBuilder {
     /// Answers outside MCP servers' requests for a completion, in place of the configured model.
-    #[must_use]
     pub fn sampler(self, sampler: Arc<dyn Sampler>) -> Self {
         self.service(sampler)
     }
 
     /// Puts outside MCP servers' questions to a person. Without one, servers are told that nobody can be asked.
-    #[must_use]
     pub fn elicitor(self, elicitor: Arc<dyn Elicitor>) -> Self {
         self.service(elicitor)
     }

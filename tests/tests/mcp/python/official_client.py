@@ -108,6 +108,7 @@ async def calls(mode):
         assert [block.type for block in reply.content] == ["text", "image"], reply
 
         reply = await client.call_tool("terminal", {"command": "true", "background": True, "notify_on_complete": True})
+        assert len(reply.content) == 1, "a job's events never come with its start"
         while len(reply.content) == 1:
             reply = await client.call_tool("terminal", {"command": "sleep 0.1"})
         assert json.loads(reply.content[1].text)["events"][0]["type"] == "process_completed", reply
