@@ -1,6 +1,8 @@
 //! The fifth strategy: undoes what a model did to both strings in passing them on.
 //! A decoding applies only if it changes the old text; the new text alone is no evidence.
 
+use std::ops::Range;
+
 use super::tokens::is_blank;
 
 const NUMBER_SEPARATORS: [&str; 4] = ["|", "→", "\t", ": "];
@@ -39,8 +41,9 @@ pub(crate) fn readings(old: &str, new: &str) -> Vec<Reading> {
     let mut readings = vec![plain.clone()];
     if old.contains('\\') {
         use Escapes::{All, Controls, Indentation, Quotes, QuotesAndBackslashes};
-        readings.extend([Indentation, Controls, Quotes, QuotesAndBackslashes, All].map(|kind| unescaped(&plain, kind)));
+        readings.extend([Indentation, Controls, Quotes, All, QuotesAndBackslashes].map(|kind| unescaped(&plain, kind)));
     }
+    readings.extend(unescaped_outside_strings(&plain));
     for decoding in [without_fence, without_numbers, without_entities] {
         let more: Vec<Reading> = readings.iter().filter_map(decoding).collect();
         readings.extend(more);
@@ -72,7 +75,59 @@ fn unescaped(plain: &Reading, escapes: Escapes) -> Reading {
                 || escapes_ending_strings(new) > escapes_ending_strings(old)
         }
     };
-    Reading { old: unescape(old, escapes), new: unescape(new, escapes), whole_lines: false, unclear }
+    let mut reading = Reading { old: unescape(old, escapes), new: unescape(new, escapes), whole_lines: false, unclear };
+    // An old text of one line shows that it came escaped, but has no line break to show what became of those.
+    let is_silent = !old.trim_end().contains('\n') && !new.trim_end().contains('\n');
+    if is_silent && matches!(escapes, Escapes::Indentation | Escapes::Quotes) {
+        let decoded = outside_strings(&reading.new);
+        if decoded != reading.new && control_escapes(&reading.old) != control_escapes(&reading.new) {
+            reading.unclear |= control_escapes(&reading.old) != [0; 3] || control_escapes(&decoded) != [0; 3];
+            reading.new = decoded;
+        }
+    }
+    reading
+}
+
+fn control_escapes(text: &str) -> [usize; 3] {
+    ["\\n", "\\t", "\\r"].map(|escape| text.matches(escape).count())
+}
+
+/// Decodes `\n`, `\r` and `\t`, but not between quotes.
+fn outside_strings(text: &str) -> String {
+    let (mut decoded, mut rest) = (String::new(), text);
+    while let Some(string) = first_string(rest) {
+        decoded.extend([&unescape(&rest[..string.start], Escapes::Controls), &rest[string.clone()]]);
+        rest = &rest[string.end..];
+    }
+    decoded + &unescape(rest, Escapes::Controls)
+}
+
+/// For code whose line breaks came escaped while the escapes in its own strings stayed as they were.
+fn unescaped_outside_strings(plain: &Reading) -> Option<Reading> {
+    let old = plain.old.contains("\\n").then(|| outside_strings(&plain.old))?;
+    let new = outside_strings(&plain.new);
+    // The match proves which escapes of the old text are meant. Those of the new text must be the same.
+    let unclear = control_escapes(&old) != control_escapes(&new)
+        || escapes_ending_strings(&plain.new) > escapes_ending_strings(&plain.old);
+    Some(Reading { old, new, whole_lines: false, unclear })
+}
+
+/// The first quoted text, unless its quote is never closed.
+fn first_string(text: &str) -> Option<Range<usize>> {
+    let is_apostrophe = |at: usize| {
+        let before = &text[..at];
+        before.ends_with(|c: char| c.is_alphabetic() || "&<".contains(c))
+            && !before.ends_with("\\n")
+            && !before.ends_with("\\t")
+    };
+    let (start, quote) = text.match_indices(['"', '\'']).find(|(at, quote)| *quote == "\"" || !is_apostrophe(*at))?;
+    let mut escaped = false;
+    let length = text[start + 1..].bytes().position(|byte| {
+        let closes = !escaped && [byte] == quote.as_bytes();
+        escaped = !escaped && byte == b'\\';
+        closes
+    })?;
+    Some(start..start + length + 2)
 }
 
 /// Counts each `\n` that is followed by the end of a string literal, as in `print("a\n")`.
@@ -147,10 +202,14 @@ fn without_numbers(reading: &Reading) -> Option<Reading> {
 fn without_fence(reading: &Reading) -> Option<Reading> {
     fn inside(text: &str) -> Option<&str> {
         let (language, code) = text.trim().strip_prefix("```")?.strip_suffix("```")?.split_once('\n')?;
-        (!language.trim().contains(' ') && !code.contains("```")).then_some(code)
+        (!language.trim().contains(' ')).then_some(code)
     }
     let new = inside(&reading.new).unwrap_or(&reading.new);
-    Some(Reading { old: inside(&reading.old)?.into(), new: new.into(), ..*reading })
+    Some(Reading {
+        old: inside(&reading.old).filter(|code| !code.contains("```"))?.into(),
+        new: new.into(),
+        ..*reading
+    })
 }
 
 fn without_entities(reading: &Reading) -> Option<Reading> {

@@ -70,10 +70,20 @@ impl<'a> Indents<'a> {
         if agree(rest) && (first.0.is_empty() || one_off || whole.is_none()) {
             return literal(Some(first));
         }
-        let dropped = scale(rest).filter(|rest| first.0.is_empty() && !first.1.is_empty() && rest.is_proportional());
+        // The first line may have lost its indentation, if the others show depths of their own.
+        let has_depth = rest.iter().any(|level| !level.0.is_empty());
+        let dropped = scale(rest).filter(|_| first.0.is_empty() && !first.1.is_empty() && has_depth);
+        // A later new line at the margin could be meant as level with the first.
+        let margin_is_clear =
+            rest.iter().any(|level| level.0.is_empty()) || new.iter().skip(1).all(|line| !indent(line).is_empty());
         match (whole, dropped) {
-            (Some(whole), Some(dropped)) if !whole.explains_every_depth() => scaled(Some(first), Some(dropped)),
-            (None, Some(dropped)) if dropped.swaps_tabs_and_spaces() => scaled(Some(first), Some(dropped)),
+            (Some(whole), Some(dropped)) if dropped.is_proportional() && !whole.explains_every_depth() => {
+                scaled(Some(first), Some(dropped))
+            }
+            (None, Some(dropped)) if margin_is_clear && (dropped.is_proportional() || remainders(rest).is_some()) => {
+                scaled(Some(first), Some(dropped))
+            }
+            (Some(whole), Some(dropped)) if !whole.is_regular() && !whole.agrees_with(&dropped, &new) => None,
             (whole, _) => scaled(None, whole),
         }
     }
@@ -181,8 +191,22 @@ impl<'a> Scale<'a> {
 
     /// Whether the typed depths are the file's in another unit, with nothing taken off.
     fn is_proportional(&self) -> bool {
-        let unit = |level: &Level| self.implied_unit(("", ""), *level);
-        self.levels.iter().all(|level| unit(level).is_some() && unit(level) == unit(&self.levels[0]))
+        let mut units =
+            self.levels.iter().filter(|level| **level != ("", "")).map(|level| self.implied_unit(("", ""), *level));
+        units.next().flatten().is_some_and(|first| units.all(|unit| unit == Some(first)))
+    }
+
+    /// Whether it is a shift or a change of unit, and does not merely keep the order.
+    fn is_regular(&self) -> bool {
+        let mut steps = self.levels.windows(2);
+        remainders(&self.levels).is_some()
+            || steps.next().is_some_and(|pair| self.implied_unit(pair[0], pair[1]).is_some())
+    }
+
+    fn agrees_with(&self, other: &Self, new: &[&str]) -> bool {
+        new.iter()
+            .map(|line| indent(line))
+            .all(|typed| typed.is_empty() || self.translate(typed) == other.translate(typed))
     }
 
     fn explains_every_depth(&self) -> bool {
@@ -208,7 +232,9 @@ impl<'a> Scale<'a> {
         let steps: Vec<usize> = self.new_depths.iter().map(|depth| depth.abs_diff(base)).collect();
         let spaces = self.levels[0].0.matches(' ').count();
         let eight_fits = self.unit() == "\t" && spaces % 8 == 0;
-        Some([2, 4, 8].into_iter().find(|unit| steps.contains(unit) && (*unit < 8 || eight_fits)).unwrap_or(own))
+        let three_fits = self.implied_unit(("", ""), self.levels[0]) == Some(3);
+        let fits = |unit: &usize| steps.contains(unit) && (*unit != 8 || eight_fits) && (*unit != 3 || three_fits);
+        Some([3, 2, 4, 8].into_iter().find(fits).unwrap_or(own))
     }
 
     fn translate(&self, typed: &str) -> Option<String> {

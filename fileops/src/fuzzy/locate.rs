@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::change::{Change, Row};
 use super::source::{Source, TooRepetitive};
-use super::tokens::{Tokens, compare, indent, push_key};
+use super::tokens::{Tokens, compare, indent, is_blank, push_key, respaces_string};
 use super::{Excerpt, Strategy};
 
 /// Where the old lines lie in the file.
@@ -129,6 +129,9 @@ fn cut(line: &str, key_offset: usize) -> Option<Range<usize>> {
 fn first_to_accept(source: &Source, change: &Change, old: &[usize], place: &Place) -> Option<Strategy> {
     let mut strategy = Strategy::Exact;
     let mut reindented = Vec::new();
+    if changes_another_string(source, change, place) {
+        return None;
+    }
     for (rank, (&at, &line)) in old.iter().zip(&place.filled).enumerate() {
         let (typed, found) = (change.old[at], place.text(source, line));
         strategy = strategy.max(compare(typed, found).filter(|likeness| likeness.differences.is_empty())?.strategy);
@@ -153,6 +156,15 @@ fn first_to_accept(source: &Source, change: &Change, old: &[usize], place: &Plac
         strategy = strategy.max(Strategy::TrimmedBoundary);
     }
     Some(strategy.max(indentation))
+}
+
+/// A space inside quotes is part of a value, so a line that is changed or deleted must have it as the file does.
+pub(super) fn changes_another_string(source: &Source, change: &Change, place: &Place) -> bool {
+    let filled =
+        change.rows.iter().filter_map(|row| Some((*row, change.old[row.old()?]))).filter(|row| !is_blank(row.1));
+    filled
+        .zip(&place.filled)
+        .any(|((row, typed), line)| !change.leaves_alone(row) && respaces_string(typed, place.text(source, *line)))
 }
 
 /// Keeps the places of the first strategy that finds any, where that is real evidence: whole lines with

@@ -1,10 +1,11 @@
 //! Strategies eight and nine: a long block in which one word of one line is wrong.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::Strategy;
 use super::change::Change;
-use super::locate::{Place, needle};
+use super::locate::{Place, changes_another_string, needle};
 use super::refusal::{Reason, Refusal};
 use super::source::{Source, TooRepetitive};
 use super::tokens::{Tokens, compare, is_word, key};
@@ -12,6 +13,8 @@ use super::tokens::{Tokens, compare, is_word, key};
 const MIN_LINES: usize = 5;
 /// Closing brackets prove nothing, so some of the lines that do match must hold words.
 const MIN_TELLING_LINES: usize = 2;
+/// How many lines a rival block may have gained.
+const RIVAL_SLACK: usize = 3;
 const MIN_MISSPELT_LETTERS: usize = 4;
 
 /// The one place that differs by a forgivable word, if there is one.
@@ -26,6 +29,9 @@ pub(crate) fn place(source: &Source, change: &Change) -> Result<Option<Place>, R
         let place = Place::at_rank(source, change, &old, rank);
         source.spend(place.bytes(source).len())?;
         if let Some(odd) = odd.filter(|odd| forgivable(source, change, &old, &place, *odd)) {
+            if let Some(rival) = rearranged_rival(source, change, &old, rank, odd)? {
+                return Err(Refusal::ambiguous(source, [place.lines, rival].into_iter()));
+            }
             let at_edge = odd == 0 || odd + 1 == old.len();
             let strategy = if at_edge { Strategy::ContextAware } else { Strategy::BlockAnchor };
             found = Some(Place { strategy, forgiven: Some(place.filled[odd]), ..place });
@@ -70,6 +76,29 @@ fn close_windows(
     Ok(close)
 }
 
+/// Another place that has the odd line just as it was typed, among most of the block's other lines.
+/// That is likely the block meant, with lines added, dropped or moved since the model saw it.
+fn rearranged_rival(
+    source: &Source,
+    change: &Change,
+    old: &[usize],
+    rank: usize,
+    odd: usize,
+) -> Result<Option<Range<usize>>, TooRepetitive> {
+    let keys: Vec<Vec<u8>> = old.iter().map(|at| key(change.old[*at])).collect();
+    let is_outside = |other: &usize| !(rank..rank + old.len()).contains(other);
+    for twin in (0..source.filled.len()).filter(|other| is_outside(other) && source.key(*other) == keys[odd]) {
+        let around =
+            twin.saturating_sub(odd + RIVAL_SLACK)..source.filled.len().min(twin + old.len() - odd + RIVAL_SLACK);
+        let present: HashSet<&[u8]> = around.clone().filter(is_outside).map(|other| source.key(other)).collect();
+        source.spend(around.clone().map(|other| source.key(other).len()).chain(keys.iter().map(Vec::len)).sum())?;
+        if keys.iter().filter(|key| !present.contains(&key[..])).count() <= old.len() / 4 {
+            return Ok(Some(source.filled[around.start]..source.filled[around.end - 1] + 1));
+        }
+    }
+    Ok(None)
+}
+
 fn forgivable(source: &Source, change: &Change, old: &[usize], place: &Place, odd: usize) -> bool {
     let differences = |at: usize| compare(change.old[old[at]], source.line(place.filled[at])).map(|x| x.differences);
     let others = || (0..old.len()).filter(|at| *at != odd);
@@ -78,6 +107,7 @@ fn forgivable(source: &Source, change: &Change, old: &[usize], place: &Place, od
         others().map(|at| change.old[old[at]]).filter(|line| Tokens::of(line).iter().any(is_word)).collect();
     let left_alone = change.rows.iter().any(|row| row.old() == Some(old[odd]) && change.leaves_alone(*row));
     telling.len() >= MIN_TELLING_LINES
+        && !changes_another_string(source, change, place)
         && others().all(|at| differences(at).is_some_and(|list| list.is_empty()))
         && if left_alone { are_other_words(typed, found) } else { is_misspelling(source, typed, found) }
 }

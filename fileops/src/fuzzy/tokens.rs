@@ -9,13 +9,21 @@ use super::Strategy;
 
 /// Scripts from here up are written without spaces, so each character is a token.
 const FIRST_UNSPACED: char = '\u{2e80}';
+/// The parts of decomposed Korean syllables.
+const HANGUL_JAMO: Range<char> = '\u{1100}'..'\u{1200}';
+const FIRST_JAMO_VOWEL: char = '\u{1160}';
 
 fn is_gap(character: char) -> bool {
     character.is_whitespace() || matches!(character, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
 
 fn is_word_part(character: char) -> bool {
-    character == '_' || (character.is_alphanumeric() && character < FIRST_UNSPACED)
+    character == '_' || (character.is_alphanumeric() && character < FIRST_UNSPACED && !HANGUL_JAMO.contains(&character))
+}
+
+/// Whether it composes with the character before it.
+fn is_attached(character: char) -> bool {
+    !character.is_ascii() && (is_combining_mark(character) || (FIRST_JAMO_VOWEL..HANGUL_JAMO.end).contains(&character))
 }
 
 fn is_dash(character: char) -> bool {
@@ -99,7 +107,7 @@ impl<'a> Tokens<'a> {
             let continues = (is_word_part(first) && is_word_part(character))
                 || (is_dash(first) && is_dash(character))
                 || (first == '.' && character == '.')
-                || (!character.is_ascii() && is_combining_mark(character));
+                || is_attached(character);
             match spans.last_mut() {
                 Some(span) if continues && span.end == at => span.end += character.len_utf8(),
                 _ => {
@@ -149,6 +157,27 @@ impl<'a> Tokens<'a> {
         let is_operator = |token: &str| token.len() == 1 && "+-*/<>=!&|:?%^".contains(token);
         is_operator(left) && (left == right || right == "=" || (matches!(left, "-" | "=") && right == ">"))
     }
+}
+
+/// Whether two lines of the same tokens differ by a space inside quotes, as `" "` and `""` do.
+pub(super) fn respaces_string(typed: &str, found: &str) -> bool {
+    let (typed, found) = (Tokens::of(typed), Tokens::of(found));
+    let (mut open, mut differs) = (None, false);
+    for (index, token) in found.iter().enumerate().take(typed.len()) {
+        differs |= open.is_some() && typed.gap(index).is_empty() != found.gap(index).is_empty();
+        let previous = index.checked_sub(1).filter(|_| found.gap(index).is_empty()).map_or("", |at| found.get(at));
+        // An apostrophe or a lifetime opens nothing, but the prefix of `b' '` is no word.
+        let is_apostrophe =
+            token == "'" && ((is_word(previous) && previous.len() > 1) || matches!(previous, "&" | "<"));
+        match open {
+            _ if previous == "\\" => {}
+            Some(quote) if quote == token && differs => return true,
+            Some(quote) if quote == token => open = None,
+            None if matches!(token, "\"" | "'" | "`") && !is_apostrophe => open = Some(token),
+            _ => {}
+        }
+    }
+    false
 }
 
 /// How two lines compare, apart from their indentation.

@@ -2,6 +2,7 @@
 
 use super::{Hunk, Operation, Sign};
 use crate::fuzzy::BOM;
+use crate::fuzzy::tokens::{indent, is_blank};
 
 /// A patch that cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -46,9 +47,15 @@ fn marker(line: &str) -> Option<Marker<'_>> {
 /// Parses a patch. Text outside `*** Begin Patch` and `*** End Patch` is ignored, and both are optional.
 pub fn parse(patch: &str) -> Result<Vec<Operation>, ParseError> {
     let mut parser = Parser::default();
-    for line in patch.strip_prefix(BOM).unwrap_or(patch).lines() {
+    let lines = patch.strip_prefix(BOM).unwrap_or(patch).lines();
+    // A patch that was a string in indented code has that margin on every line.
+    let is_header = |line: &&str| marker(line.trim_start()).is_some_and(|marker| !matches!(marker, Marker::Unknown));
+    let margin = lines.clone().find(is_header).map_or("", indent);
+    let has_margin = |line: &str| is_blank(line) || line.starts_with(margin);
+    let margin = if lines.clone().all(has_margin) { margin } else { "" };
+    for line in lines {
         parser.line += 1;
-        parser.take(line)?;
+        parser.take(line.strip_prefix(margin).unwrap_or_default())?;
     }
     parser.close()?;
     if parser.done.is_empty() {

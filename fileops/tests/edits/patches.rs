@@ -1,0 +1,113 @@
+//! Reading V4A patches, and placing their hunks.
+
+use toolyard_fileops::fuzzy::{Reason, Refusal};
+use toolyard_fileops::v4a::{HunkFailure, Operation, parse};
+
+use crate::patched;
+
+const CLASSES: &str = "class A:\n    def f():\n        return 0\n    def g():\n        return 0\n\
+                       class B:\n    def f():\n        return 0\n    def g():\n        return 0\n";
+
+#[track_caller]
+fn reason(file: &str, hunks: &str) -> Reason {
+    match patched(file, hunks).unwrap_err().failure {
+        HunkFailure::Refused(Refusal { reason, .. }) => reason,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// The number of the line that a patch changed from `return 0` to `return 1`.
+#[track_caller]
+fn line_changed(hints: &str) -> usize {
+    let after = patched(CLASSES, &format!("{hints}\n-        return 0\n+        return 1")).unwrap();
+    assert_eq!(after.replacen("return 1", "return 0", 1), CLASSES);
+    after.lines().position(|line| line.ends_with('1')).unwrap() + 1
+}
+
+#[test]
+fn every_operation_is_read_however_the_patch_was_saved() {
+    let patch = "Here it is:\n*** Begin Patch\n***Add File: a b\n+one\n+\n*** Delete File: c\n*** Move File: d -> e\n\
+                 *** Update File: f\n*** Move to: g\n*** End Patch\nDone.\n";
+    let moved = |path: &str, to: &str| Operation::Update { path: path.into(), move_to: Some(to.into()), hunks: vec![] };
+    let added = Operation::Add { path: "a b".into(), content: "one\n\n".into() };
+    let wanted = [added, Operation::Delete { path: "c".into() }, moved("d", "e"), moved("f", "g")];
+    let indented: String = patch.lines().skip(1).map(|line| format!("    {line}\n")).collect();
+    for text in [patch.to_owned(), format!("\u{feff}{}", patch.replace('\n', "\r\n")), indented] {
+        assert_eq!(parse(&text).unwrap(), wanted, "{text}");
+    }
+}
+
+#[test]
+fn a_broken_patch_is_refused_with_its_line() {
+    for (patch, line, problem) in [
+        ("--- a\n+++ b\n@@ -1 +1 @@\n-a\n+b", 1, "no operation"),
+        ("*** Add File: a\n+one\ntwo", 3, "starts with `+`"),
+        ("*** Add File:\n+one", 1, "path is missing"),
+        ("*** Delete File: a/../../b", 1, "`..`"),
+        ("*** Delete File: a\n*** Move to: b", 2, "after `*** Update File:`"),
+        ("*** Move File: a b", 1, "OLD -> NEW"),
+        ("*** Delete File: a\n*** Rename File: b", 2, "no V4A marker"),
+        ("\n*** Update File: a\n@@\n context", 2, "no line that starts with"),
+    ] {
+        let error = parse(patch).unwrap_err();
+        assert!(error.line == line && error.problem.contains(problem), "{patch}: {error}");
+    }
+}
+
+#[test]
+fn hints_choose_the_place_open_closed_or_stacked() {
+    assert_eq!(line_changed("@@ class B:\n@@     def f():"), 8);
+    assert_eq!(line_changed("@@ class A: @@\n@@ def g @@"), 5);
+    assert_eq!(line_changed("@@ -9,2 +9,2 @@ class B:\n@@ def g():"), 10);
+}
+
+#[test]
+fn a_hint_that_does_not_decide_is_refused() {
+    let change = "-        return 0\n+        return 1";
+    assert_eq!(reason(CLASSES, &format!("@@\n{change}")), Reason::Ambiguous(4));
+    assert_eq!(reason(CLASSES, &format!("@@ def g():\n{change}")), Reason::Ambiguous(2));
+    assert_eq!(reason(CLASSES, &format!("@@ class B:\n{change}")), Reason::Ambiguous(2));
+    assert_eq!(patched(CLASSES, &format!("@@ class C:\n{change}")).unwrap_err().failure, HunkFailure::HintNotFound);
+}
+
+#[test]
+fn a_hunk_is_not_applied_in_another_block_than_its_hint_names() {
+    let error = patched("def f():\n    a()\ndef g():\n    b()\n", "@@ def f():\n-    b()\n+    c()").unwrap_err();
+    assert!(matches!(error.failure, HunkFailure::Elsewhere(_)), "{error}");
+}
+
+#[test]
+fn end_of_file_ties_a_hunk_to_the_end() {
+    assert_eq!(patched("a\nb\na", "-a\n+c\n*** End of File").unwrap(), "a\nb\nc");
+    assert!(matches!(patched("a\nb\n", "-a\n+c\n*** End of File").unwrap_err().failure, HunkFailure::Elsewhere(_)));
+}
+
+#[test]
+fn a_hunk_that_only_adds_follows_its_hint_or_ends_the_file() {
+    assert_eq!(patched("a\nb\n", "@@ a\n+x").unwrap(), "a\nx\nb\n");
+    assert_eq!(patched("a\r\nb", "@@\n+x").unwrap(), "a\r\nb\r\nx");
+    assert_eq!(patched("", "+x").unwrap(), "x\n");
+}
+
+#[test]
+fn hunks_match_whole_lines_only() {
+    assert_eq!(reason("f(a = 1)\nb, a = 1\na = 1, b\n", "-a = 1\n+a = 2"), Reason::NotFound);
+}
+
+#[test]
+fn later_hunks_are_looked_for_after_earlier_ones() {
+    assert_eq!(patched("x\na\nx\n", "@@\n-a\n+b\n@@\n-x\n+y").unwrap(), "x\nb\ny\n");
+    assert_eq!(patched("x\na\nx\n", "@@\n-x\n+y\n@@\n-a\n+b").unwrap(), "y\nb\nx\n");
+}
+
+#[test]
+fn hunks_go_through_the_chain_and_context_keeps_its_bytes() {
+    let after = patched("\tif “a”  { \r\n\t\tb()\r\n\t}\r\n", " if \"a\" {\n-    b()\n+    c()\n+    d()\n }");
+    assert_eq!(after.unwrap(), "\tif “a”  { \r\n\t\tc()\r\n\t\td()\r\n\t}\r\n");
+}
+
+#[test]
+fn an_error_names_the_hunk() {
+    let error = patched("a\nb\n", "@@\n-a\n+c\n@@\n-z\n+y").unwrap_err();
+    assert!(error.hunk == 2 && error.to_string().starts_with("hunk 2: "), "{error}");
+}
