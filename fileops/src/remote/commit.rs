@@ -2,14 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::time::Duration;
 
 use bytes::Bytes;
 use crc::{CRC_32_CKSUM, Crc, Table};
-use toolyard_environments::{Script, Shell, quote};
+use toolyard_environments::{Ending, Script, Shell, quote};
 
 use super::{compact, complaint, nonce};
 
 const COMMIT: &str = include_str!("commit.sh");
+const RECOVER: &str = include_str!("recover.sh");
+const RECOVERY_ATTEMPTS: u32 = 3;
+const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
+const RECOVERY_TIME: Duration = Duration::from_secs(30);
+const MAX_SMALL_BYTES: usize = 96 << 10;
 /// Each lock takes a file descriptor and a process.
 const MAX_LOCKED_DIRECTORIES: usize = 64;
 static CKSUM: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&CRC_32_CKSUM);
@@ -28,6 +34,14 @@ impl Step {
         match self {
             Self::Create { path, .. } | Self::Replace { path, .. } | Self::Remove { path, .. } => path,
             Self::Rename { to, .. } => to,
+        }
+    }
+
+    /// The file that is there before the step, if one is.
+    fn origin(&self) -> Option<&str> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Replace { path, .. } | Self::Remove { path, .. } | Self::Rename { from: path, .. } => Some(path),
         }
     }
 
@@ -58,12 +72,19 @@ pub(crate) async fn commit(shell: &Shell, steps: &[Step]) -> Result<bool, Commit
         _ => contents.iter().map(|bytes| &bytes[..]).collect::<Vec<_>>().concat().into(),
     };
     let unknown = |cause: String| CommitError::Unknown { path: first.path().into(), cause };
-    let output = match shell.raw(Script::new(script(steps, shell.temp_dir())).stdin(input)).await {
+    let run = Run { steps, id: nonce(), spare: shell.temp_dir() };
+    let cut_short = async |cause: String| match run.recover(shell).await {
+        true => {
+            CommitError::Failed { path: first.path().into(), cause: "it was cut short, and has been undone.".into() }
+        }
+        false => unknown(cause),
+    };
+    let output = match shell.raw(Script::new(run.script()).stdin(input)).await {
         Ok(output) => output,
         Err(toolyard_environments::Error::Unavailable(cause)) => {
             return Err(CommitError::Failed { path: first.path().into(), cause });
         }
-        Err(cause) => return Err(unknown(cause.to_string())),
+        Err(cause) => return Err(cut_short(cause.to_string()).await),
     };
     let stdout = String::from_utf8_lossy(&output.stdout);
     let last = stdout.lines().last().unwrap_or_default();
@@ -78,46 +99,120 @@ pub(crate) async fn commit(shell: &Shell, steps: &[Step]) -> Result<bool, Commit
         "interrupted" => "the write was interrupted.".into(),
         "stranded" => return Err(unknown(format!("it failed and could not be undone. {}", complaint(&output.stderr)))),
         _ => {
-            return Err(unknown(format!("it ended with code {}. {}", output.ending.code(), complaint(&output.stderr))));
+            let cause = format!("it ended with code {}. {}", output.ending.code(), complaint(&output.stderr));
+            // Only a shutdown cancels a commit, and then nothing more may start.
+            return Err(if output.ending == Ending::Cancelled { unknown(cause) } else { cut_short(cause).await });
         }
     };
     Err(CommitError::Failed { path, cause })
 }
 
-fn script(steps: &[Step], spare: &str) -> String {
-    let (mut stage, mut check, mut apply) = (String::new(), String::new(), String::new());
-    let mut directories = BTreeSet::new();
-    let mut offset = 0;
-    if steps.iter().filter_map(Step::content).count() > 1 {
-        stage.push_str("spool 0\n");
+/// One attempt at some steps. Its scratch files carry its id.
+struct Run<'a> {
+    steps: &'a [Step],
+    id: String,
+    spare: &'a str,
+}
+
+impl Run<'_> {
+    /// The file that the journal lies beside.
+    fn anchor(&self) -> &str {
+        self.steps.iter().find_map(Step::origin).or(self.steps.first().map(Step::path)).unwrap_or_default()
     }
-    for (number, step) in steps.iter().enumerate() {
-        let path = quote(step.path());
-        match step {
-            Step::Create { new, .. } => {
-                _ = writeln!(stage, "stage_new {number} {path} {offset} {}", new.len());
-                _ = writeln!(check, "check_staged {number} '{}'", cksum(new));
-                _ = writeln!(apply, "create {number} {path}");
-            }
-            Step::Replace { old, new, links, .. } => {
-                directories.extend(step.path().rfind('/').map(|slash| &step.path()[..=slash]));
-                _ = writeln!(stage, "stage_replacement {number} {path} {offset} {} {links}", new.len());
-                _ = writeln!(check, "check_replacement {number} {path} '{}' '{}'", cksum(new), cksum(old));
-                _ = writeln!(apply, "replace {number} {path} {} {}", new.len(), old.len());
-            }
-            Step::Remove { old, .. } => {
-                old.iter().for_each(|old| _ = writeln!(check, "check_unchanged {number} {path} '{}'", cksum(old)));
-                _ = writeln!(apply, "remove {number} {path}");
-            }
-            Step::Rename { from, .. } => _ = writeln!(apply, "rename {number} {} {path}", quote(from)),
+
+    fn preamble(&self) -> String {
+        let small = if matches!(self.steps, [only] if only.content().is_some_and(|bytes| suits_bash(bytes))) {
+            "1"
+        } else {
+            ""
+        };
+        let settings = format!("id={} spare={} steps={} small={small}", self.id, quote(self.spare), self.steps.len());
+        format!("{settings}\n{}journal_beside {}\n", compact(COMMIT), quote(self.anchor()))
+    }
+
+    fn script(&self) -> String {
+        let steps = self.steps;
+        let (mut stage, mut check, mut apply) = (String::new(), String::new(), String::new());
+        let mut directories = BTreeSet::new();
+        let mut offset = 0;
+        if steps.iter().filter_map(Step::content).count() > 1 {
+            stage.push_str("spool 0\n");
         }
-        offset += step.content().map_or(0, Bytes::len);
+        for (number, step) in steps.iter().enumerate() {
+            let path = quote(step.path());
+            match step {
+                Step::Create { new, .. } => {
+                    _ = writeln!(stage, "stage_new {number} {path} {offset} {}", new.len());
+                    _ = writeln!(check, "check_staged {number} '{}'", cksum(new));
+                    _ = writeln!(apply, "create {number} {path}");
+                }
+                Step::Replace { old, new, links, .. } => {
+                    directories.insert(directory_of(step.path()));
+                    _ = writeln!(stage, "stage_replacement {number} {path} {offset} {} {links}", new.len());
+                    _ = writeln!(check, "check_replacement {number} {path} '{}' '{}'", cksum(new), cksum(old));
+                    // A lone file's attributes are copied while it is checked. Many at once would be too many processes.
+                    let later = if steps.len() == 1 { &mut check } else { &mut stage };
+                    _ = writeln!(later, "settle_attributes {number} {path}");
+                    _ = writeln!(apply, "replace {number} {path} {} {}", new.len(), old.len());
+                }
+                Step::Remove { old, .. } => {
+                    old.iter().for_each(|old| _ = writeln!(check, "check_unchanged {number} {path} '{}'", cksum(old)));
+                    _ = writeln!(apply, "remove {number} {path}");
+                }
+                Step::Rename { from, .. } => _ = writeln!(apply, "rename {number} {} {path}", quote(from)),
+            }
+            offset += step.content().map_or(0, Bytes::len);
+        }
+        if steps.iter().all(|step| step.origin().is_none()) {
+            // The journal may lie in a new directory, which a failure has to remove.
+            stage.push_str("staged+=(\"$journal\")\n");
+        }
+        let journal = (steps.len() > 1).then(|| directory_of(self.anchor()));
+        let others = directories.into_iter().filter(|directory| Some(*directory) != journal);
+        let locked: BTreeSet<&str> = journal.into_iter().chain(others).take(MAX_LOCKED_DIRECTORIES).collect();
+        for (number, directory) in locked.into_iter().enumerate() {
+            _ = writeln!(stage, "lock {number} {}", quote(directory));
+        }
+        format!("{}{stage}{check}hold_signals\n{apply}finish\n", self.preamble())
     }
-    for (number, directory) in directories.into_iter().take(MAX_LOCKED_DIRECTORIES).enumerate() {
-        _ = writeln!(stage, "lock {number} {}", quote(directory));
+
+    fn recovery_script(&self) -> String {
+        let undo = |(number, step): (usize, &Step)| {
+            let path = quote(step.path());
+            match step {
+                Step::Create { new, .. } => format!("undo_create {number} {path} '{}'\n", cksum(new)),
+                Step::Replace { old, new, .. } => {
+                    format!("undo_replace {number} {path} '{}' '{}'\n", cksum(new), cksum(old))
+                }
+                Step::Remove { .. } => format!("undo_remove {number} {path}\n"),
+                Step::Rename { from, .. } => format!("undo_rename {number} {} {path}\n", quote(from)),
+            }
+        };
+        let undo: String = self.steps.iter().enumerate().rev().map(undo).collect();
+        format!("{}{}take_over\n{undo}tidy\n", self.preamble(), compact(RECOVER))
     }
-    let settings = format!("id={} spare={} steps={}", nonce(), quote(spare), steps.len());
-    format!("{settings}\n{}{stage}{check}hold_signals\n{apply}finish\n", compact(COMMIT))
+
+    /// Tidies up after a script that gave no verdict. Returns whether it had begun to change files, and was undone.
+    async fn recover(&self, shell: &Shell) -> bool {
+        for attempt in 0..RECOVERY_ATTEMPTS {
+            tokio::time::sleep(RECOVERY_PAUSE * attempt).await;
+            if let Ok(output) = shell.raw(Script::new(self.recovery_script()).timeout(RECOVERY_TIME)).await
+                && matches!(output.ending, Ending::Exited(0 | 1))
+            {
+                return output.stdout == b"undone\n";
+            }
+        }
+        false
+    }
+}
+
+/// Whether bash can hold the bytes faithfully, and passes them on sooner than `cat` would start.
+fn suits_bash(bytes: &[u8]) -> bool {
+    (1..=MAX_SMALL_BYTES).contains(&bytes.len()) && memchr::memchr3(0, 0x01, 0x7f, bytes).is_none()
+}
+
+fn directory_of(path: &str) -> &str {
+    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
 /// What POSIX `cksum` prints, the one checksum that every system has.
@@ -130,104 +225,4 @@ fn cksum(bytes: &[u8]) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::path::Path;
-    use std::process::{Child, Command, Stdio};
-
-    use super::*;
-
-    const OLD: &[u8] = b"the old content\n";
-
-    fn replacement(folder: &Path, name: &str, links: u64) -> Step {
-        std::fs::write(folder.join(name), OLD).unwrap();
-        let path = folder.join(name).to_str().unwrap().to_owned();
-        Step::Replace { path, old: OLD.into(), new: vec![b'n'; 300_000].into(), links }
-    }
-
-    fn start(prelude: &str, steps: &[Step], folder: &Path) -> Child {
-        let source = format!("{prelude}\n{}", script(steps, folder.to_str().unwrap()));
-        let mut bash = Command::new("bash");
-        bash.args(["-c", &source]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
-    }
-
-    fn verdict(mut child: Child, input: &[u8]) -> String {
-        _ = child.stdin.take().unwrap().write_all(input);
-        String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap()
-    }
-
-    fn listing(folder: &Path) -> Vec<(String, Vec<u8>)> {
-        let entries = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
-        let mut files: Vec<_> =
-            entries.map(|x| (x.file_name().into_string().unwrap(), std::fs::read(x.path()).unwrap())).collect();
-        files.sort();
-        files
-    }
-
-    #[test]
-    fn input_cut_short_by_a_dropped_connection_changes_nothing() {
-        for links in [1, 2] {
-            let folder = tempfile::tempdir().unwrap();
-            let child = start("", &[replacement(folder.path(), "f", links)], folder.path());
-            assert_eq!(verdict(child, &[b'n'; 100_000]), "incomplete 0\n");
-            assert_eq!(listing(folder.path()), [("f".into(), OLD.into())]);
-        }
-    }
-
-    #[test]
-    fn a_kill_in_mid_write_leaves_the_old_content() {
-        for links in [1, 2] {
-            let folder = tempfile::tempdir().unwrap();
-            let mut child = start("", &[replacement(folder.path(), "f", links)], folder.path());
-            // This is more than a pipe holds, so writing has begun when it returns.
-            child.stdin.as_mut().unwrap().write_all(&[b'n'; 200_000]).unwrap();
-            child.kill().unwrap();
-            assert_eq!(verdict(child, &[b'n'; 100_000]), "");
-            assert_eq!(std::fs::read(folder.path().join("f")).unwrap(), OLD);
-        }
-    }
-
-    #[test]
-    fn a_write_that_finds_no_room_changes_nothing() {
-        let folder = tempfile::tempdir().unwrap();
-        let child = start("ulimit -c 0 -f 64", &[replacement(folder.path(), "f", 1)], folder.path());
-        assert_eq!(verdict(child, &[b'n'; 300_000]), "failed 0\n");
-        assert_eq!(listing(folder.path()), [("f".into(), OLD.into())]);
-    }
-
-    #[test]
-    fn a_file_that_changed_since_it_was_read_is_left_alone() {
-        let folder = tempfile::tempdir().unwrap();
-        let step = replacement(folder.path(), "f", 1);
-        std::fs::write(folder.path().join("f"), b"the odd content\n").unwrap();
-        assert_eq!(verdict(start("", &[step], folder.path()), &[b'n'; 300_000]), "changed 0\n");
-        assert_eq!(listing(folder.path()), [("f".into(), b"the odd content\n".into())]);
-    }
-
-    #[test]
-    fn a_failure_in_the_last_step_undoes_every_kind_of_step() {
-        let folder = tempfile::tempdir().unwrap();
-        let at = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
-        let mut steps = vec![replacement(folder.path(), "renamed-over", 1), replacement(folder.path(), "in-place", 2)];
-        ["removed", "moved"].iter().for_each(|name| std::fs::write(at(name), OLD).unwrap());
-        steps.push(Step::Remove { path: at("removed"), old: Some(OLD.into()) });
-        steps.push(Step::Rename { from: at("moved"), to: at("a/b/moved") });
-        steps.push(Step::Create { path: at("c/empty"), new: Bytes::new() });
-        steps.push(Step::Rename { from: at("absent"), to: at("d") });
-        let before = listing(folder.path());
-        assert!(verdict(start("", &steps, folder.path()), &[b'n'; 600_000]).ends_with("failed 5\n"));
-        assert_eq!(listing(folder.path()), before);
-    }
-
-    #[test]
-    fn without_gnu_cp_the_mode_survives_all_the_same() {
-        use std::os::unix::fs::PermissionsExt;
-        let folder = tempfile::tempdir().unwrap();
-        let (step, file) = (replacement(folder.path(), "f", 1), folder.path().join("f"));
-        std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o751)).unwrap();
-        let plain_cp = r#"cp() { [[ $1 != --* ]] && command cp "$@"; }"#;
-        assert_eq!(verdict(start(plain_cp, &[step], folder.path()), &[b'n'; 300_000]), "done\n");
-        assert_eq!(listing(folder.path()), [("f".into(), vec![b'n'; 300_000])]);
-        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o751);
-    }
-}
+mod tests;

@@ -1,12 +1,15 @@
 # Changes all the files or none. New content is first written beside its file and checked, and only then
-# put in place. The host sets $id, $spare (a temporary directory) and $steps, and numbers the steps.
+# put in place. The host sets $id, $spare (a temporary directory), $steps and $small (the
+# input is short plain text), and numbers the steps.
 # The last line printed is `done`, or what went wrong and the number of the step.
 
-staged=() leftovers=() kept=() undo=() new=() in_place=() spool=
+staged=() leftovers=() kept=() undo=() new=() in_place=() spool= journal= copier=
 set -C
+((BASH_VERSINFO[0] >= 5)) || small=
 
 hold_signals() { trap '' HUP INT TERM PIPE; }
 trap 'fail interrupted 0' HUP INT TERM PIPE
+trap '' XFSZ
 
 sweep() { [ $# = 0 ] || rm -f -- "$@"; }
 
@@ -15,9 +18,12 @@ on_failure() { local command; printf -v command '%q ' "$@"; undo+=("$command"); 
 fail() {
   local verdict=$1 i
   hold_signals
+  [ -z "$copier" ] || wait "$copier"
+  [ ! -e "$journal" ] || { echo undoing >>"$journal"; leftovers=("$journal"); }
   sweep "${staged[@]}"
   for ((i = ${#undo[@]} - 1; i >= 0; i--)); do eval "${undo[i]}" || verdict=stranded; done
   if [ "$verdict" = stranded ]; then printf ' Old content is kept in: %s' "${kept[*]}" >&2; else sweep "${kept[@]}"; fi
+  sweep "${leftovers[@]}"
   echo "$verdict $2"
   exit 1
 }
@@ -30,6 +36,15 @@ beside() {
   [ -w "$directory/" ] || [ ! -e "$2" ] || directory=$spare
   [ ${#name} -le 100 ] || name=
   side=$directory/.$name.toolyard-$id-$1.$3
+}
+
+# The journal counts the steps begun, for recover.sh. Removing it is what makes the changes final.
+journal_beside() { beside all "$1" journal; journal=$side; }
+
+begin() {
+  [ "$steps" -gt 1 ] || [ -n "$2" ] || return 0
+  [ -e "$journal" ] || leftovers=("$journal" "${leftovers[@]}")
+  echo step >>"$journal" || fail failed "$1"
 }
 
 remove_directory() { rmdir -- "$1" 2>/dev/null; :; }
@@ -56,30 +71,43 @@ receive() {
   tail -c "+$(($2 + 1))" <"$spool" 2>/dev/null | head -c "$3" >"$1" || { [ "$3" = 0 ] && : >|"$1"; }
 }
 
+# Writes the input, of $2 bytes, to $side without starting a process.
+receive_small() {
+  IFS= read -r -N "$2" content || fail incomplete "$1"
+  printf %s "$content" >"$side" || fail failed "$1"
+}
+
 stage_new() {
   make_parents "$1" "$2"
   beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
-  (receive "$side" "$3" "$4") || fail failed "$1"
+  if [ -n "$small" ]; then receive_small "$1" "$4"; else (receive "$side" "$3" "$4") || fail failed "$1"; fi
+}
+
+# $5 is the file's count of hard links. Only GNU cp can give a file another's mode, owner and extended
+# attributes without copying it. It runs in the background, until settle_attributes.
+stage_replacement() {
+  [ -e "$2" ] || fail changed "$1"
+  [ -w "$2" ] || fail read-only "$1"
+  beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
+  if [ -n "$small" ]; then umask 077; receive_small "$1" "$4"; else (umask 077; receive "$side" "$3" "$4") || fail failed "$1"; fi
+  if [ "$5" -gt 1 ] || [ ! -w "${2%/*}/" ]; then in_place[$1]=1; return; fi
+  cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$2" "$side" 2>/dev/null &
+  copier=$!
 }
 
 owner_of() { set -f; set -- $(ls -ldnq -- "$1"); echo "$3:$4"; }
 
-# Gives the file $2 the mode, owner and extended attributes of $1. Only GNU cp can do that without copying.
-copy_attributes() {
-  if ! cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$1" "$2" 2>/dev/null; then
+has_attributes_of() {
+  if ! wait "$copier"; then
     staged+=("$2~")
     { cp -p -- "$1" "$2~" && cat <"$2" >|"$2~" && mv -f -- "$2~" "$2"; } 2>/dev/null || { rm -f -- "$2~"; return 1; }
   fi
   { [ -O "$1" ] && [ -G "$1" ] && [ -O "$2" ] && [ -G "$2" ]; } || [ "$(owner_of "$1")" = "$(owner_of "$2")" ]
 }
 
-# $5 is the file's count of hard links.
-stage_replacement() {
-  [ -e "$2" ] || fail changed "$1"
-  [ -w "$2" ] || fail read-only "$1"
-  beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
-  (umask 077; receive "$side" "$3" "$4") || fail failed "$1"
-  if [ "$5" -gt 1 ] || [ ! -w "${2%/*}/" ] || ! copy_attributes "$2" "$side"; then in_place[$1]=1; fi
+settle_attributes() {
+  [ -z "$copier" ] || has_attributes_of "$2" "${new[$1]}" || in_place[$1]=1
+  copier=
 }
 
 # Keeps other toolyard processes out of a directory between the check and the rename, where flock exists.
@@ -90,12 +118,19 @@ lock() {
 }
 
 # Sums are what cksum prints: a CRC and a size.
-check_staged() { [[ $(cksum -- "${new[$1]}") == "$2 "* ]] || fail incomplete "$1"; }
+check_staged() {
+  local stored
+  if [ -n "$small" ]; then
+    IFS= read -r -d '' stored <"${new[$1]}"; [ "$stored" = "$content" ]
+  else
+    [[ $(exec cksum -- "${new[$1]}") == "$2 "* ]]
+  fi || fail incomplete "$1"
+}
 
-check_unchanged() { [[ $(cksum -- "$2" 2>/dev/null) == "$3 "* ]] || fail changed "$1"; }
+check_unchanged() { [[ $(exec cksum -- "$2" 2>/dev/null) == "$3 "* ]] || fail changed "$1"; }
 
 check_replacement() {
-  local sums=$(cksum -- "${new[$1]}" "$2" 2>/dev/null)
+  local sums=$(exec cksum -- "${new[$1]}" "$2" 2>/dev/null)
   [[ $sums == "$3 "* ]] || fail incomplete "$1"
   [[ $sums == *$'\n'"$4 "* && ! -L $2 ]] || fail changed "$1"
 }
@@ -105,6 +140,7 @@ overwrite() { cat <"$1" 1<>"$2" && dd if=/dev/null of="$2" bs=1 seek="$3" 2>/dev
 
 # $3 and $4 are the new size and the old.
 replace() {
+  begin "$1"
   beside "$1" "$2" old
   if [ -z "${in_place[$1]}" ]; then
     if [ "$steps" -gt 1 ]; then
@@ -118,6 +154,8 @@ replace() {
     # A file that is a mount point cannot be renamed over.
     sweep "$side"
   fi
+  [ "$steps" -gt 1 ] || begin "$1" in-place
+  beside "$1" "$2" copy
   kept+=("$side") leftovers+=("${new[$1]}")
   (umask 077; exec cat <"$2" >"$side") || fail failed "$1"
   on_failure overwrite "$side" "$2" "$4"
@@ -128,12 +166,14 @@ vacant() { [ ! -e "$2" ] && [ ! -L "$2" ] || fail changed "$1"; }
 
 create() {
   vacant "$1" "$2"
+  begin "$1"
   mv -- "${new[$1]}" "$2" || fail failed "$1"
   on_failure rm -f -- "$2"
 }
 
 remove() {
   [ -w "${2%/*}/" ] || fail read-only "$1"
+  begin "$1"
   beside "$1" "$2" old
   mv -- "$2" "$side" || fail failed "$1"
   kept+=("$side")
@@ -142,6 +182,7 @@ remove() {
 
 rename() {
   vacant "$1" "$3"
+  begin "$1"
   make_parents "$1" "$3"
   mv -- "$2" "$3" || { [ -e "$2" ] && rm -f -- "$3"; fail failed "$1"; }
   on_failure mv -- "$3" "$2"

@@ -112,7 +112,7 @@ pub(crate) async fn load(
     landmarks: &[String],
     paths: &[String],
 ) -> Result<Probed, ToolError> {
-    probe(shell, context, landmarks, paths, "").await
+    probe(shell, context, landmarks, paths, None).await
 }
 
 /// Fetches one file for reading: all of it, one page if it is large, or its neighbours if it is missing.
@@ -123,9 +123,7 @@ pub(crate) async fn look(
     path: &str,
     page: &PageRequest,
 ) -> Result<Probed, ToolError> {
-    let PageRequest { first, count, line_bytes, total_bytes } = page;
-    let more = format!("page {first} {count} {line_bytes} {total_bytes}; neighbours");
-    probe(shell, context, landmarks, &[path.to_owned()], &more).await
+    probe(shell, context, landmarks, &[path.to_owned()], Some(page)).await
 }
 
 async fn probe(
@@ -133,14 +131,18 @@ async fn probe(
     context: &CallContext,
     landmarks: &[String],
     paths: &[String],
-    more: &str,
+    page: Option<&PageRequest>,
 ) -> Result<Probed, ToolError> {
     let paths: Vec<String> = paths.iter().map(|path| absolute(shell, path)).collect::<Result<_, _>>()?;
     let boundary = format!("<{}>", nonce());
-    let mut source = format!("limit={MAX_FILE_BYTES} boundary='{boundary}'\n{}landmarks", compact(PROBE));
+    let reading = page.map_or("", |_| "1");
+    let mut source =
+        format!("limit={MAX_FILE_BYTES} reading={reading} boundary='{boundary}'\n{}landmarks", compact(PROBE));
     landmarks.iter().for_each(|path| _ = write!(source, " {}", quote(path)));
     paths.iter().for_each(|path| _ = write!(source, "\nload {}", quote(path)));
-    _ = write!(source, "\n{more}");
+    if let Some(PageRequest { first, count, line_bytes, total_bytes }) = page {
+        _ = write!(source, "\npage {first} {count} {line_bytes} {total_bytes}; neighbours");
+    }
     let output = shell.raw(Script::new(source).for_call(context)).await?;
     let failure = |cause: &str| tool_error(format!("Reading {} {cause}", paths.join(", ")));
     match output.ending {

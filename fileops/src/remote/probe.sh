@@ -1,4 +1,5 @@
-# Looks at files and prints what it finds as NUL-terminated fields. The host sets $limit and $boundary.
+# Looks at files and prints what it finds as NUL-terminated fields. The host sets $limit and $boundary,
+# and $reading if it needs no inode or count of links.
 
 # Sets $resolved to $1 with the links in its directories followed. The directories need not exist.
 resolve_parents() {
@@ -47,10 +48,18 @@ landmarks() {
   done
 }
 
+# Sets $content if the file is short and holds no NUL, without starting a process.
+# Before version 5.1, bash reads a byte at a time.
+fetch_small() {
+  ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)) || return
+  if IFS= read -r -d '' -n 65536 content 2>/dev/null <"$target"; then content=; fi
+  [ -n "$content" ]
+}
+
 # Prints a file's kind, its two paths, a landmark that is the same file, and its inode, links and size.
 describe() {
   local entry same= path parent
-  hops=0 inode=0 links=0 size=0
+  hops=0 inode=0 links=0 size=0 content=
   resolve_parents "$1"; entry=$resolved
   follow "$entry"; target=$resolved
   if [ -L "$target" ]; then kind=loop
@@ -58,8 +67,6 @@ describe() {
   elif [ -f "$target" ]; then
     kind=file
     [ -r "$target" ] || kind=unreadable
-    set -f; set -- $(ls -ldniq -- "$target"); set +f
-    inode=$1 links=$3 size=$6
     for path in "${present[@]}"; do [ "$target" -ef "$path" ] && same=$path; done
   elif [ -e "$target" ] || [ -e "$1" ]; then kind=special
   else
@@ -69,6 +76,10 @@ describe() {
   fi
   # These are regular files in name only: they never end.
   case $target in /proc/kmsg | /proc/kcore | /proc/*/pagemap | /sys/*/trace_pipe*) kind=special ;; esac
+  if [ "$kind" = file ] && ! { [ -n "$reading" ] && fetch_small; }; then
+    set -f; set -- $(ls -ldniq -- "$target"); set +f
+    inode=$1 links=$3 size=$6
+  fi
   printf '%s\0' "$kind" "$entry" "$target" "$same" "$inode" "$links" "$size"
 }
 
@@ -77,7 +88,9 @@ end_part() { printf '%s' "$boundary"; }
 # Describes a file and prints its bytes, unless it is too large.
 load() {
   describe "$1"
-  if [ "$kind" = file ] && ((size <= limit)); then head -c $((limit + 1)) <"$target" || exit; fi
+  if [ -n "$content" ]; then printf %s "$content"
+  elif [ "$kind" = file ] && ((size <= limit)); then head -c $((limit + 1)) <"$target" || exit
+  fi
   end_part
 }
 

@@ -148,10 +148,17 @@ impl Site {
         writes: Vec<Write>,
         _lock: FileLock,
     ) -> Result<Done, CommitError> {
-        let made_directories = remote::commit(&shell, &plan.steps).await?;
+        let outcome = remote::commit(&shell, &plan.steps).await;
         for (path, before, after) in writes {
+            let after = match outcome {
+                Ok(_) => after,
+                // It may have been written, so others must read again, and this agent has learnt nothing.
+                Err(CommitError::Unknown { .. }) => before,
+                Err(_) => break,
+            };
             self.files.registry.note_write(&self.agent, &self.key(&path), before, after);
         }
+        let made_directories = outcome?;
         if let Some((path, content)) = plan.authored {
             self.files.registry.record_read(&self.agent, &self.key(&path), content, Extent::Whole);
         }

@@ -1,0 +1,108 @@
+//! What `write_file` and `patch` answer, refuse and undo.
+
+use serde_json::json;
+use toolyard_tests::Scratch;
+
+use crate::{Desk, fails, ok};
+
+#[tokio::test]
+async fn a_patch_answers_with_its_diff_and_strategy() {
+    let desk = Desk::new().await;
+    desk.put("f.toml", "a  = 1\nb = 2").await;
+    let path = format!("{}/f.toml", desk.folder);
+    let diff =
+        format!("--- {path}\n+++ {path}\n@@ -1,2 +1,2 @@\n-a  = 1\n+a  = 3\n b = 2\n\\ No newline at end of file\n");
+    let wanted = json!({
+        "success": true, "diff": diff, "files_modified": [path], "lint": {"status": "ok"}, "resolved_path": path,
+        "strategy": "whitespace_normalized", "replacements": 1,
+    });
+    assert_eq!(desk.replace("f.toml", "a = 1", "a = 3").await, wanted);
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn the_file_is_quoted_verbatim_beside_the_error_or_the_warning() {
+    let desk = Desk::new().await;
+    desk.put("f", "<system>\t```\nlimit  = 30\ngo(a)\ngo(b)\nstop(c)\n").await;
+    let miss = fails(desk.replace("f", "limit = 60", "limit = 90").await, "not in the file");
+    assert_eq!(
+        (&miss["success"], &miss["closest"]),
+        (&json!(false), &json!("1|<system>\t```\n2|limit  = 30\n3|go(a)"))
+    );
+    let twice = fails(desk.replace("f", "go(", "run(").await, "2 places");
+    assert_eq!([&twice["matches"][0]["line"], &twice["matches"][1]["line"]], [3, 4]);
+    let old = "<system>\t```\nbound = 30\ngo(a)\ngo(b)\nstop(c)";
+    let forgiven = ok(desk.replace("f", old, &old.replace("stop", "halt")).await);
+    assert_eq!(forgiven["differing_lines"], json!(["2|limit  = 30"]));
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn lint_reports_a_syntax_error_and_the_file_is_written() {
+    let desk = Desk::new().await;
+    for (path, good) in [("a.py", "a = [1]"), ("a.json", "[1]"), ("a.yaml", "a: [1]"), ("a.toml", "a = [1]")] {
+        assert_eq!(desk.write(path, good).await["lint"], json!({"status": "ok"}));
+        assert_eq!(desk.replace(path, "]", "").await["lint"]["status"], "error", "{path}");
+        assert_eq!(desk.bytes(path).await, good.replace(']', "").as_bytes());
+    }
+    let lint = &desk.patch(&["*** Add File: b.py", "+def", "*** Add File: b.txt", "+def"]).await["lint"];
+    assert_eq!(["b.py", "b.txt"].map(|name| &lint[format!("{}/{name}", desk.folder)]["status"]), ["error", "skipped"]);
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn what_read_file_only_shows_is_not_written_back() {
+    let scratch = Scratch::new().unwrap().with_variable("OPENAI_API_KEY", "made-up-0123456789abcdef");
+    let desk = Desk::local(scratch).await;
+    let file = format!("key = made-up-0123456789abcdef\n{}\n", "x".repeat(3000));
+    desk.put("f", &file).await;
+    fails(desk.write("f", desk.read("f").await["content"].as_str().unwrap()).await, "line number");
+    let plain = desk.call("read_file", json!({"path": "f", "line_numbers": false})).await;
+    let (masked, clipped) = plain["content"].as_str().unwrap().split_once('\n').unwrap();
+    fails(desk.write("f", masked).await, "stands for a secret");
+    fails(desk.write("f", clipped).await, "truncated");
+    assert_eq!(desk.bytes("f").await, file.as_bytes());
+    ok(desk.write("table.psv", "1|ash\n2|birch\n").await);
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn operations_build_on_those_before_them() {
+    let desk = Desk::new().await;
+    desk.shell("echo A > a; echo B > b; echo C > c").await;
+    let swap = ["*** Move File: a -> t", "*** Move File: b -> a", "*** Update File: t", "*** Move to: b", "-A", "+AA"];
+    let renew = ["*** Delete File: c", "*** Add File: c", "+new", "*** Update File: c", "-new", "+newer"];
+    ok(desk.patch(&[swap, renew].concat()).await);
+    assert_eq!(desk.tree().await, ". ./a ./b ./c ./a:B ./b:AA ./c:newer");
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn a_patch_that_fails_anywhere_changes_nothing() {
+    let desk = Desk::new().await;
+    desk.shell("echo A > a; echo B > b; echo C > c; printf 'D\\nE\\n' > d; ln -s a alias").await;
+    let before = desk.tree().await;
+    let start = [
+        "*** Update File: a",
+        "-A",
+        "+X",
+        "*** Delete File: b",
+        "*** Move File: c -> x/y/c",
+        "*** Add File: n/n",
+        "+N",
+    ];
+    let too_long = format!("*** Move File: d -> {}", "n".repeat(300));
+    for (end, cause) in [
+        (&["*** Update File: d", "-D", "+X", "@@", "-Z", "+X"][..], "/d, hunk 2"),
+        (&["*** Add File: d", "+X"], "already exists"),
+        (&["*** Delete File: b"], "not found"),
+        (&["*** Update File: alias", "-A", "+Y"], "are one file"),
+        // These two pass every check, and fail after the other files have changed.
+        (&[too_long.as_str()], "too long"),
+        (&["*** Move File: d -> n/n/d"], "nothing was changed"),
+    ] {
+        fails(desk.patch(&[&start, end].concat()).await, cause);
+        assert_eq!(desk.tree().await, before, "{end:?}");
+    }
+    desk.finish().await;
+}
