@@ -13,9 +13,10 @@ fn scratch() -> Scratch {
     if variables.get("TOOLYARD_TEST_BACKEND").is_none_or(|backend| backend == "local") {
         return scratch;
     }
-    variables.into_iter().fold(scratch.with_variable("TERMINAL_CWD", "/tmp"), |scratch, (name, value)| {
-        scratch.with_variable(&name, value)
-    })
+    let scratch = scratch.with_variable("TERMINAL_CWD", "/tmp");
+    let scratch = variables.into_iter().fold(scratch, |scratch, (name, value)| scratch.with_variable(&name, value));
+    // The next start can only find a job in a sandbox that is kept.
+    scratch.with_variable("TERMINAL_CONTAINER_PERSISTENT", true)
 }
 
 /// Starts the jobs through a real server, then kills it with SIGKILL.
