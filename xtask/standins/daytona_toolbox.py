@@ -107,12 +107,12 @@ class Toolbox:
         if request.query.get("follow") != "true":
             return web.json_response(page(process, start, encoding))
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
 
         async def send(event: str, body: Json) -> None:
             await response.write(f"event: {event}\nid: {body['cursor']}\ndata: {json.dumps(body)}\n\n".encode())
 
         with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
             async for item in process.follow(start):
                 await send("log", frame(*item, encoding))
                 if request["lost"]:

@@ -42,19 +42,27 @@ write() {
   base64 -d >&4
 }
 
-# Waits for output, then prints up to 16 pieces of it: descriptor, length, base64.
+# Copies what a pipe holds, up to 1 MiB, and never waits for more.
+gulp() {
+  for ((reads = 0; reads < 16; reads++)); do
+    read -r -t 0 || break
+    dd bs=65536 count=1 2>/dev/null
+  done
+}
+
+# Waits for output, then prints a few megabytes of it at most, in pieces: descriptor, length, base64.
 collect() {
   tell alive
   exec 3<>./1 4<>./2 5<>never
-  pieces=0 quiet=0 code=
-  while ((pieces < 16 && SECONDS < 20)) && [ -p control ]; do
+  pieces=0 size=0 quiet=0 code=
+  while ((pieces < 16 && size < 1000000 && SECONDS < 20)) && [ -p control ]; do
     [ -s code ] && read -r code <code
     before=$pieces
     for stream in 1 2; do
       read -r -t 0 -u $((stream + 2)) || continue
-      piece=$(dd bs=65536 count=1 <&$((stream + 2)) 2>/dev/null | base64 -w 0)
+      piece=$(gulp <&$((stream + 2)) | base64 -w 0)
       echo "$stream ${#piece} $piece"
-      pieces=$((pieces + 1))
+      pieces=$((pieces + 1)) size=$((size + ${#piece}))
     done
     ((pieces > before)) && continue
     [ -n "$code" ] && echo "exit $code" && break

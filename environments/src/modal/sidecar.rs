@@ -68,6 +68,18 @@ fn broken(cause: impl std::fmt::Display) -> Error {
     Error::Unavailable(format!("The process that runs Modal's SDK failed: {cause}"))
 }
 
+/// `cause` starts with the name of the SDK's exception.
+fn with_advice(cause: &str) -> String {
+    let advice = match cause.split(':').next() {
+        Some("AuthError" | "PermissionDeniedError") => "Check MODAL_TOKEN_ID and MODAL_TOKEN_SECRET.",
+        Some("ConnectionError") => "Check the network, and MODAL_SERVER_URL if it is set.",
+        Some("ImageBuildError") => "Check TERMINAL_MODAL_IMAGE.",
+        Some("ResourceExhaustedError") => "Try again, lower the container sizes, or run `toolyard env prune`.",
+        _ => return cause.to_owned(),
+    };
+    format!("{}. {advice}", cause.trim_end().trim_end_matches('.'))
+}
+
 /// Logs what the SDK prints, and returns its last line.
 async fn read_log(stderr: Option<ChildStderr>) -> String {
     let mut last = String::new();
@@ -130,10 +142,7 @@ impl Sidecar {
         match timeout(deadline, exchange).await.map(|exchanged| exchanged.map_err(broken)) {
             Ok(Ok((Reply::Done(value), connection))) => Ok((value, connection)),
             Ok(Ok((Reply::Missing, _))) => Err(Refusal::Ended),
-            Ok(Ok((Reply::Failed(cause), _))) if cause.starts_with("AuthError") => {
-                Err(failed(format!("{}. Check MODAL_TOKEN_ID and MODAL_TOKEN_SECRET.", cause.trim_end_matches('.'))))
-            }
-            Ok(Ok((Reply::Failed(cause), _))) => Err(failed(cause)),
+            Ok(Ok((Reply::Failed(cause), _))) => Err(failed(with_advice(&cause))),
             Ok(Err(error)) => Err(error.into()),
             Err(_) => Err(failed(format!("no answer in {} s. Try again.", deadline.as_secs()))),
         }

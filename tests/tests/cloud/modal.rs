@@ -85,7 +85,9 @@ async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept() {
 async fn bad_settings_are_named() {
     let Some(mut service) = StandIn::start("modal") else { return };
     service.settings.modal_image = "missing:latest".into();
-    assert_refused(service.once("true").await, "manifest unknown");
+    let outcome = service.once("true").await;
+    assert_refused(outcome.clone(), "manifest unknown");
+    assert_refused(outcome, "Check TERMINAL_MODAL_IMAGE");
     service.variables.insert("MODAL_TOKEN_SECRET".into(), "wrong".into());
     assert_refused(service.once("true").await, "Check MODAL_TOKEN_ID");
 }
