@@ -235,7 +235,8 @@ impl Lease {
         let mut reports = reports.into_iter();
         let (Some(mut fresh), Some(mut state)) = (reports.next(), reports.last()) else {
             return Err(Error::Unavailable(
-                "The environment's shell gave no report; it needs bash 3.2 or later.".into(),
+                "The environment's shell gave no report; it needs bash 3.2 or later, and `ulimit -n` of 256 or more."
+                    .into(),
             ));
         };
         fresh.remove_variables(|name| name == "OLDPWD");
@@ -248,6 +249,9 @@ impl Lease {
         let directory = crate::shell::resolve(spec.directory.as_deref().unwrap_or_default(), &default, &home);
         if !self.capabilities.host && self.capabilities.isolated && directory != home {
             self.capture(format!("mkdir -p -- {}", quote(&directory))).await?;
+        }
+        if self.capabilities.host && !std::path::Path::new(&directory).is_dir() {
+            tracing::warn!("the starting directory {directory} does not exist; check TERMINAL_CWD or terminal.cwd");
         }
         state.set_directory(directory.as_bytes());
         let temp_dir = state.variable("TMPDIR").filter(|path| path.starts_with('/')).unwrap_or_else(|| "/tmp".into());

@@ -2,7 +2,7 @@
 //!
 //! Invariants:
 //! - A [`Runtime`] owns everything. Two in one process never meet.
-//! - Building one starts no process and opens no connection; the first call that needs one does.
+//! - Building one starts only the configured MCP servers, in the background. A sandbox starts with its first call.
 //! - [`Runtime::shutdown`] ends whatever the tools started.
 //!
 //! ```

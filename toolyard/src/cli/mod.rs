@@ -145,7 +145,10 @@ async fn perform(
 
 /// `TOOLYARD_LOG` takes a level, or a list such as `warn,toolyard_mcp=debug`.
 fn start_logging() {
-    let quiet = Targets::new().with_default(LevelFilter::ERROR).with_target("toolyard", LevelFilter::WARN);
+    // rmcp repeats our own warnings with whole URLs, which may hold a key.
+    let quiet = Targets::new()
+        .with_default(LevelFilter::ERROR)
+        .with_targets([("toolyard", LevelFilter::WARN), ("rmcp", LevelFilter::OFF)]);
     let filter = match std::env::var("TOOLYARD_LOG").ok().filter(|text| !text.is_empty()).map(|text| text.parse()) {
         Some(Ok(filter)) => filter,
         Some(Err(cause)) => {
