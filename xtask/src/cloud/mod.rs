@@ -51,6 +51,12 @@ fn use_account(fixture: &mut Fixture, service: &Service) -> Result<()> {
     }
     // A sandbox that is not persistent is deleted when its test ends, so a run leaves nothing to pay for.
     fixture.set("TERMINAL_CONTAINER_PERSISTENT", "false");
+    // A test that crashes on purpose, or asks for persistence, does leave one. Prune sees only the fixture's home.
+    let program = crate::target().join("debug/toolyard-under-test");
+    if program.exists() {
+        let mut prune = fixture.command(program);
+        fixture.on_teardown(move || process::output(prune.args(["env", "prune"])).map(drop));
+    }
     Ok(())
 }
 
