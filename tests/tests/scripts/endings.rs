@@ -111,6 +111,7 @@ async fn a_failure_shows_the_end_of_its_traceback(channel: Channel) {
     assert_eq!(bench.output("import sys; print('a warning', file=sys.stderr)").await, "");
     assert_holds(&bench.run("raise SystemExit(3)").await["error"], "code 3");
     assert_holds(&bench.run("import os; os.kill(os.getpid(), 15)").await["error"], "signal 15");
+    assert_holds(&bench.run("import os; os.kill(os.getpid(), 9)").await["error"], "too much memory");
     assert_holds(&bench.run(" \n").await["error"], "empty");
     assert_holds(&bench.run("print('\0')").await["error"], "NUL");
     bench.finish().await;
