@@ -231,7 +231,7 @@ impl<'a> Scale<'a> {
         let base = self.width(self.levels.first()?.0);
         let steps: Vec<usize> = self.new_depths.iter().map(|depth| depth.abs_diff(base)).collect();
         let spaces = self.levels[0].0.matches(' ').count();
-        let eight_fits = self.unit() == "\t" && spaces % 8 == 0;
+        let eight_fits = self.unit() == "\t" && spaces.is_multiple_of(8);
         let three_fits = self.implied_unit(("", ""), self.levels[0]) == Some(3);
         let fits = |unit: &usize| steps.contains(unit) && (*unit != 8 || eight_fits) && (*unit != 3 || three_fits);
         Some([3, 2, 4, 8].into_iter().find(fits).unwrap_or(own))
