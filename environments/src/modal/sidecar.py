@@ -20,6 +20,8 @@ from modal.exception import ConflictError, NotFoundError
 APP = "toolyard"
 STDOUT, STDERR, EXIT, FAILURE = range(1, 5)
 CHUNK = 1 << 20
+# A handle is one HTTP/2 connection, which a server may hold to 100 streams, and a command needs up to three.
+COMMANDS_PER_HANDLE = 24
 
 
 class Missing(Exception):
@@ -30,12 +32,18 @@ class Operations:
     """Each public method is a request."""
 
     def __init__(self) -> None:
-        self._handles: dict[str, modal.Sandbox] = {}
+        self._handles: dict[str, list[tuple[modal.Sandbox, set[object]]]] = {}
 
     def _handle(self, sandbox: str) -> modal.Sandbox:
-        if sandbox not in self._handles:
-            self._handles[sandbox] = modal.Sandbox.from_id(sandbox)
-        return self._handles[sandbox]
+        """A handle with room for this request, which keeps its place until its connection ends."""
+        handles, request = self._handles.setdefault(sandbox, []), asyncio.current_task()
+        if all(len(users) >= COMMANDS_PER_HANDLE for _, users in handles):
+            handles.append((modal.Sandbox.from_id(sandbox), set()))
+        handle, users = min(handles, key=lambda entry: len(entry[1]))
+        if request is not None:
+            users.add(request)
+            request.add_done_callback(users.discard)
+        return handle
 
     async def create(self, image: str, snapshot: str | None, command: list[str], options: dict[str, Any]) -> str:
         app = await modal.App.lookup.aio(APP, create_if_missing=True)
@@ -47,7 +55,7 @@ class Operations:
             handle = await modal.Sandbox.create.aio(*command, app=app, image=source, **options)
         except NotFoundError as error:
             raise (error if snapshot is None else Missing()) from None
-        self._handles[handle.object_id] = handle
+        self._handles[handle.object_id] = [(handle, set())]
         return str(handle.object_id)
 
     async def check(self, sandbox: str) -> None:
@@ -74,11 +82,10 @@ class Operations:
             raise
 
     async def terminate(self, sandbox: str) -> None:
-        handle = self._handle(sandbox)
         with contextlib.suppress(NotFoundError, ConflictError):
-            await handle.terminate.aio()
-        self._handles.pop(sandbox, None)
-        await handle.detach.aio()  # type: ignore[no-untyped-call]
+            await self._handle(sandbox).terminate.aio()
+        for handle, _ in self._handles.pop(sandbox, []):
+            await handle.detach.aio()  # type: ignore[no-untyped-call]
 
     async def delete_snapshot(self, snapshot: str) -> None:
         with contextlib.suppress(NotFoundError):
