@@ -23,6 +23,7 @@ const KILL_TREE: &str = include_str!("scripts/kill_tree.sh");
 const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
 /// Beyond the grace between SIGTERM and SIGKILL.
 const KILL_DEADLINE: Duration = Duration::from_secs(8);
+const KILL_ATTEMPTS: u32 = 3;
 /// A shutdown waits this long for a sandbox that is being made, so that it can be closed properly.
 const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(120);
@@ -148,13 +149,25 @@ impl Environment {
         (self.setup.settings.daemon_term_grace_seconds.clamp(0.0, 60.0) * 20.0) as i64
     }
 
-    /// Runs the kill script straight on the backend, and returns its exit code.
+    /// Runs the kill script straight on the backend, and returns its exit code. Unlike a command, it may be repeated.
     async fn sweep(&self, trees: &[Tree], marker: &str, polls: i64) -> Option<i32> {
-        if self.backend.has_ended() {
-            return None;
-        }
         let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
-        let doubtful = trees.iter().any(|tree| tree.doubtful);
+        for attempt in (1..=KILL_ATTEMPTS).take_while(|_| !self.backend.has_ended()) {
+            // What was lost may have been the sandbox, whose successor reuses process ids.
+            let doubtful = attempt > 1 || trees.iter().any(|tree| tree.doubtful);
+            match self.sweep_once(&roots, marker, doubtful, polls).await {
+                Ok(code) => return Some(code),
+                Err(Error::Lost(_)) if attempt < KILL_ATTEMPTS => {}
+                Err(cause) => {
+                    tracing::warn!(task = self.spec.task, "could not end a command's processes: {cause}");
+                    break;
+                }
+            }
+        }
+        None
+    }
+
+    async fn sweep_once(&self, roots: &str, marker: &str, doubtful: bool, polls: i64) -> Result<i32, Error> {
         let script = format!(
             "PATH={STANDARD_PATH}:$PATH LC_ALL=C roots=' {roots}' marker={} doubtful={doubtful} polls={polls}\n{KILL_TREE}",
             quote(marker)
@@ -168,12 +181,8 @@ impl Environment {
                 }
             }
         };
-        match timeout(KILL_DEADLINE + Duration::from_millis(50 * polls.unsigned_abs()), run).await {
-            Ok(Ok(code)) => return Some(code),
-            Ok(Err(cause)) => tracing::warn!(task = self.spec.task, "could not end a command's processes: {cause}"),
-            Err(_) => tracing::warn!(task = self.spec.task, "could not end a command's processes in time"),
-        }
-        None
+        let finished = timeout(KILL_DEADLINE + Duration::from_millis(50 * polls.unsigned_abs()), run).await;
+        finished.unwrap_or_else(|_| Err(Error::Unavailable("there was no answer in time".into())))
     }
 
     /// Ends every command and whatever they left running, then lets go of the sandbox.

@@ -87,6 +87,7 @@ fn main() {
         ],
         &["ssh"] => [
             ssh::a_cut_connection_fails_one_call_and_comes_back,
+            ssh::a_kill_that_is_cut_off_is_made_again,
             ssh::a_silent_connection_is_given_up_and_an_idle_one_is_kept,
             ssh::a_new_host_key_is_recorded_and_a_changed_one_refused,
             ssh::an_alias_is_reached_through_its_jump_host,

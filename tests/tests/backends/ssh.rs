@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::json;
 use toolyard_tests::{find_program, shell};
 
 use crate::relay::{Fault, Relay};
@@ -45,6 +46,28 @@ pub(crate) async fn a_cut_connection_fails_one_call_and_comes_back() {
     .await;
     let still_there = "for pid in $(pgrep -fx 'sleep 171'); do [ /proc/$pid/cwd -ef . ] && echo alive; done";
     eventually(async || terminal(&runtime, still_there).await["output"] == "").await;
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_kill_that_is_cut_off_is_made_again() {
+    let mut rig = Rig::new();
+    configure(&mut rig, "");
+    rig.set("TERMINAL_DAEMON_TERM_GRACE_SECONDS", 60);
+    let (relay, runtime) = (Relay::start(&mut rig).await, rig.start().await);
+    let stubborn = "trap 'trap - TERM; : >warned' TERM; echo $$ >pid; while :; do sleep 0.2; done";
+    let command = format!("bash {} &>/dev/null", rig.write("stubborn", stubborn).display());
+    let context = runtime.context();
+    let meddle = async {
+        eventually(async || rig.path("pid").exists()).await;
+        context.cancellation().cancel();
+        eventually(async || rig.path("warned").exists()).await;
+        relay.cause(Fault::Cut);
+    };
+    let (result, ()) =
+        tokio::join!(context.invoke("terminal", json!({"command": command, "workdir": rig.path("")})), meddle);
+    assert_eq!(result.value["exit_code"], 130);
+    let state = format!("ps -o stat= -p $(cat {}) | grep -v Z; echo gone", rig.path("pid").display());
+    assert_eq!(shell(&runtime, &state).await.unwrap(), "gone");
     runtime.shutdown().await;
 }
 
