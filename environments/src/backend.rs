@@ -59,6 +59,8 @@ pub struct SpawnRequest {
     pub detached: bool,
     /// It ends other scripts, so it must not wait behind them.
     pub(crate) urgent: bool,
+    /// The name for a temporary file, which is removed if the script is given up.
+    pub(crate) scratch: Option<String>,
 }
 
 impl SpawnRequest {

@@ -38,6 +38,8 @@ pub(crate) struct Tree {
     pub(crate) marker: String,
     /// Whether the root's id may belong to another process by now.
     pub(crate) doubtful: bool,
+    /// Bash to run once they are gone.
+    pub(crate) cleanup: String,
 }
 
 #[derive(Default)]
@@ -151,11 +153,10 @@ impl Environment {
 
     /// Runs the kill script straight on the backend, and returns its exit code. Unlike a command, it may be repeated.
     async fn sweep(&self, trees: &[Tree], marker: &str, polls: i64) -> Option<i32> {
-        let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
         for attempt in (1..=KILL_ATTEMPTS).take_while(|_| !self.backend.has_ended()) {
             // What was lost may have been the sandbox, whose successor reuses process ids.
             let doubtful = attempt > 1 || trees.iter().any(|tree| tree.doubtful);
-            match self.sweep_once(&roots, marker, doubtful, polls).await {
+            match self.sweep_once(trees, marker, doubtful, polls).await {
                 Ok(code) => return Some(code),
                 Err(Error::Lost(_)) if attempt < KILL_ATTEMPTS => {}
                 Err(cause) => {
@@ -167,10 +168,14 @@ impl Environment {
         None
     }
 
-    async fn sweep_once(&self, roots: &str, marker: &str, doubtful: bool, polls: i64) -> Result<i32, Error> {
+    async fn sweep_once(&self, trees: &[Tree], marker: &str, doubtful: bool, polls: i64) -> Result<i32, Error> {
+        let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
+        let cleanup: String = trees.iter().map(|tree| format!("{}\n", tree.cleanup)).collect();
         let script = format!(
-            "PATH={STANDARD_PATH}:$PATH LC_ALL=C roots=' {roots}' marker={} doubtful={doubtful} polls={polls}\n{KILL_TREE}",
-            quote(marker)
+            "PATH={STANDARD_PATH}:$PATH LC_ALL=C roots=' {roots}' marker={} doubtful={doubtful} polls={polls}\n\
+             trap {} EXIT\n{KILL_TREE}",
+            quote(marker),
+            quote(cleanup)
         );
         let run = async {
             let mut process =
@@ -218,10 +223,14 @@ impl Lease {
     }
 
     /// Kills a tree in a task that closing waits for. `stuck` gets the backend's own kill afterwards.
-    pub(crate) fn kill_later(&self, tree: Tree, stuck: Option<Box<dyn Process>>) -> Option<JoinHandle<()>> {
+    pub(crate) fn kill_later(&self, mut tree: Tree, mut stuck: Option<Box<dyn Process>>) -> Option<JoinHandle<()>> {
         let runtime = tokio::runtime::Handle::try_current().ok()?;
         let lease = self.clone();
         let kill = async move {
+            // A script that has only just been sent has no marked process yet, and would be missed.
+            if let (None, Some(process)) = (tree.root, &mut stuck) {
+                tree.root = crate::running::await_root(&mut **process).await;
+            }
             // Once closing has swept, another script would only start the sandbox again.
             if !lease.killers.is_closed() {
                 lease.kill(&tree).await;

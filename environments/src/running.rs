@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::environment::{Lease, Tree};
-use crate::{Error, Event, Process, Script, SpawnRequest, Stdin, StdinWriter};
+use crate::{Error, Event, Process, Script, SpawnRequest, Stdin, StdinWriter, random_id};
 
 const ACTIVITY_INTERVAL: Duration = Duration::from_secs(10);
 /// How long to wait for a script to name its process, and for its last output after a kill.
@@ -82,6 +82,7 @@ pub struct Running {
     /// What came before the greeting, until that has arrived.
     noise: Option<Vec<u8>>,
     pty: bool,
+    /// Whether it runs on when contact is lost.
     detached: bool,
     started: Instant,
     deadline: Instant,
@@ -93,7 +94,7 @@ pub struct Running {
 impl Running {
     /// Starts `source` under the limits of `script`.
     pub(crate) async fn start(lease: Lease, source: &str, script: Script) -> Result<Self, Error> {
-        let Script { stdin, pty, detached, timeout, activity, cancellation, .. } = script;
+        let Script { stdin, pty, detached, timeout, activity, cancellation, mut cleanup, .. } = script;
         if pty && !lease.capabilities.pty {
             return Err(Error::Unsupported("pty=true; run the command without it"));
         }
@@ -101,7 +102,9 @@ impl Running {
             return Err(Error::Unsupported("writing to a running process"));
         }
         let timeout = timeout.unwrap_or(Duration::from_secs(lease.setup.settings.timeout)).min(LONGEST_TIMEOUT);
-        let tree = lease.new_tree()?;
+        let scratch = pty.then(|| format!("toolyard.{}", random_id()));
+        cleanup.extend(scratch.iter().map(|name| format!("\nrm -f -- \"${{TMPDIR:-/tmp}}/{name}\"")));
+        let tree = Tree { cleanup, ..lease.new_tree()? };
         // The id lets a second script find the tree, and the variable finds those that have left it.
         let script = format!("printf '\\036toolyard %d\\n' $$ >&2; export TOOLYARD_CALL={}; {source}", tree.marker);
         let started = Instant::now();
@@ -112,7 +115,7 @@ impl Running {
             phase: Phase::Live,
             noise: Some(Vec::new()),
             pty,
-            detached,
+            detached: false,
             started,
             deadline: started + timeout,
             next_activity: started + ACTIVITY_INTERVAL,
@@ -126,7 +129,7 @@ impl Running {
         let backend = Arc::clone(&running.lease.backend);
         tokio::select! {
             biased;
-            spawned = backend.spawn(SpawnRequest { script, stdin, pty, detached, urgent: false }) => match spawned {
+            spawned = backend.spawn(SpawnRequest { script, stdin, pty, detached, urgent: false, scratch }) => match spawned {
                 Ok(process) => running.process = Some(process),
                 Err(cause) => {
                     running.fail(cause.clone());
@@ -191,6 +194,8 @@ impl Running {
     pub(crate) fn lift_limits(&mut self) -> Tree {
         self.deadline = self.started + LONGEST_TIMEOUT;
         (self.cancellation, self.activity) = (CancellationToken::new(), None);
+        (self.detached, self.tree.cleanup) = (!self.pty, String::new());
+        self.lease.track(&self.tree);
         self.tree.clone()
     }
 
@@ -262,9 +267,8 @@ impl Running {
         let Some(noise) = &mut self.noise else { return Some(bytes) };
         noise.drain(..noise.len().saturating_sub(MAX_NOISE));
         noise.extend_from_slice(&bytes);
-        let start = memchr::memmem::find(noise, GREETING.as_bytes())? + GREETING.len();
-        let end = start + memchr::memchr(b'\n', &noise[start..])?;
-        self.tree.root = String::from_utf8_lossy(&noise[start..end]).trim().parse().ok().filter(|root| *root > 1);
+        let (root, end) = find_greeting(noise)?;
+        self.tree.root = root;
         self.lease.track(&self.tree);
         let rest = noise.split_off(end + 1);
         self.noise = None;
@@ -287,6 +291,29 @@ impl Running {
         self.lease.kill_later(self.tree.clone(), self.process.take());
         self.phase = Phase::Over(ending);
     }
+}
+
+/// The process id that a script has printed, and where its line ends.
+fn find_greeting(bytes: &[u8]) -> Option<(Option<u32>, usize)> {
+    let start = memchr::memmem::find(bytes, GREETING.as_bytes())? + GREETING.len();
+    let end = start + memchr::memchr(b'\n', &bytes[start..])?;
+    Some((String::from_utf8_lossy(&bytes[start..end]).trim().parse().ok().filter(|root| *root > 1), end))
+}
+
+/// Waits a moment for a script that was given up to name its process.
+pub(crate) async fn await_root(process: &mut dyn Process) -> Option<u32> {
+    let greeted = async {
+        let mut seen = Vec::new();
+        while let Ok(Event::Stdout(bytes) | Event::Stderr(bytes)) = process.next().await {
+            seen.drain(..seen.len().saturating_sub(MAX_NOISE));
+            seen.extend_from_slice(&bytes);
+            if let Some((root, _)) = find_greeting(&seen) {
+                return root;
+            }
+        }
+        None
+    };
+    tokio::time::timeout(PATIENCE, greeted).await.ok()?
 }
 
 impl Drop for Running {

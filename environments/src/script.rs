@@ -22,6 +22,8 @@ pub struct Script {
     pub(crate) max_output: usize,
     /// Runs after the state is replayed, and is no part of it.
     pub(crate) prelude: String,
+    /// Runs after a kill, to remove the files that the script would have. It may run twice.
+    pub(crate) cleanup: String,
 }
 
 impl Script {
@@ -38,6 +40,7 @@ impl Script {
             detached: false,
             max_output: 64 << 20,
             prelude: String::new(),
+            cleanup: String::new(),
         }
     }
 

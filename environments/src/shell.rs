@@ -66,6 +66,7 @@ impl Shell {
         let report_file = script.pty.then(|| quote(format!("{}/toolyard.{}", self.temp_dir(), random_id())));
         if let Some(file) = &report_file {
             source = format!("umask 077; set -C; exec 2>{file}; set +C; {source}");
+            script.cleanup = format!("rm -f {file}");
         }
         let mut transcript = Transcript::new(self, script.pty);
         let mut running = Running::start(self.lease.clone(), &source, script).await?;
@@ -87,6 +88,7 @@ impl Shell {
         drop(running);
         if let Some(file) = report_file {
             let fetch = Script::new(format!("head -c {MAX_STATE_BYTES} {file}; rm -f {file}")).timeout(CHORE_DEADLINE);
+            let fetch = Script { cleanup: format!("rm -f {file}"), ..fetch };
             report = self.raw(fetch).await.map(|fetched| fetched.stdout).unwrap_or_default();
         }
         if let Ending::Exited(_) = ending {

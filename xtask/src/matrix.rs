@@ -12,7 +12,8 @@ use crate::process;
 use crate::suites::{self, Built};
 
 /// The test binaries of `tests/` that follow the `TERMINAL_*` variables, and which of their tests do.
-const SUITES: &[(&str, Option<&str>)] = &[("cases", None), ("backends", None), ("jobs", Some("the_next_start_adopts"))];
+const SUITES: &[(&str, Option<&str>)] =
+    &[("cases", None), ("files", None), ("backends", None), ("jobs", Some("the_next_start_adopts"))];
 /// The backends on which `run_cases.py` runs too.
 const OVER_MCP: [&str; 4] = ["local", "docker", "ssh", "apptainer"];
 

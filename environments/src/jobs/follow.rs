@@ -45,6 +45,7 @@ pub(super) async fn start(shell: &Shell, id: &str, mut script: Script) -> Result
     let source = require_directory(&shell.start_directory(&script)?) + &source;
     script.stdin = if shell.capabilities().stdin { Stdin::Stream } else { Stdin::Empty };
     script.detached = !pty;
+    script.cleanup = format!("({}cd \"$folder\"/{id} && {})", shell.private_folder("jobs"), removal(id));
     let mut running = Running::start(shell.lease.clone(), &source, script.timeout(CHORE_DEADLINE)).await?;
     let (mut early, mut told) = (Vec::new(), Vec::new());
     while if pty { !early.contains(&0) } else { told.iter().filter(|byte| **byte == 0).count() < 3 } {
@@ -117,7 +118,7 @@ pub(super) async fn poll(job: &Job, shell: &Shell, mut cursor: u64) -> End {
     loop {
         let stopping = job.stop.is_cancelled() || shell.lease.closing.is_cancelled();
         let sighting = look(job, shell, spool, &mut cursor).await;
-        let tree = |root| Tree { root, marker: spool.marker.clone(), doubtful: false };
+        let tree = |root| Tree { root, marker: spool.marker.clone(), ..Tree::default() };
         match sighting {
             Some(Sighting::Exited(code)) => return End::exited(code),
             // The supervisor's id was just checked against its start time, so it is still the job's.
@@ -159,7 +160,12 @@ async fn look(job: &Job, shell: &Shell, spool: &Spool, cursor: &mut u64) -> Opti
 pub(super) async fn remove_spool(shell: &Shell, id: &str, spool: &Spool) {
     // The path comes from a stored file, so only a job's own files go, in a folder named after it.
     if spool.folder.ends_with(&format!("/{id}")) {
-        let remove = format!("cd {} && rm -f out.* exit && cd .. && rmdir {}", quote(&spool.folder), quote(id));
-        _ = shell.raw(Script::new(remove).timeout(CHORE_DEADLINE)).await;
+        let remove = format!("(cd {} && {})", quote(&spool.folder), removal(id));
+        _ = shell.raw(Script { cleanup: remove.clone(), ..Script::new(remove) }.timeout(CHORE_DEADLINE)).await;
     }
+}
+
+/// Bash that removes a job's folder from inside it.
+fn removal(id: &str) -> String {
+    format!("rm -f out.* exit && cd .. && rmdir {}", quote(id))
 }

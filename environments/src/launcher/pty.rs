@@ -3,7 +3,7 @@
 use super::BASH_ARGUMENTS;
 use crate::{Backend, ChannelKind, Error, Event, Process, SpawnRequest, Stdin, Transport};
 
-const STORE: &str = r#"file=$(mktemp "${TMPDIR:-/tmp}/toolyard.XXXXXXXX") && cat >"$file" && printf %s "$file""#;
+const STORE: &str = r#"file=${TMPDIR:-/tmp}/$name; umask 077; set -C; cat >"$file" && printf %s "$file""#;
 const LOAD: &str = r#"eval "set --; $(cat "$1"; rm -f "$1")""#;
 
 /// A terminal would echo and edit the script, so it travels through a private file that is removed as it is read.
@@ -12,7 +12,9 @@ pub(crate) async fn spawn_on_pty(
     transport: &dyn Transport,
     request: SpawnRequest,
 ) -> Result<Box<dyn Process>, Error> {
-    let store = SpawnRequest { stdin: Stdin::Bytes(request.script.into()), ..SpawnRequest::new(STORE) };
+    let name = request.scratch.unwrap_or_else(|| format!("toolyard.{}", crate::random_id()));
+    let store = SpawnRequest::new(format!("name={name}; {STORE}"));
+    let store = SpawnRequest { stdin: Stdin::Bytes(request.script.into()), ..store };
     let mut store = backend.spawn(store).await?;
     let (mut path, mut complaint) = (String::new(), String::new());
     loop {

@@ -42,6 +42,20 @@ on_both! {
         eventually("the tree to end", || !pids.split(' ').any(is_running)).await;
     }
 
+    async fn a_script_dropped_as_it_starts_leaves_no_process_or_file(rig) {
+        let shell = rig.shell().await;
+        for milliseconds in [0, 1, 2, 4, 8, 16, 32] {
+            let plain = Script::new("echo $$ >>pids; exec sleep 60");
+            for script in [plain.clone(), plain.pty()] {
+                _ = tokio::time::timeout(Duration::from_millis(milliseconds), shell.execute(script)).await;
+            }
+        }
+        let pids = || std::fs::read_to_string(format!("{}/pids", rig.folder)).unwrap_or_default();
+        let names = || std::fs::read_dir(&rig.folder).unwrap().map(|entry| entry.unwrap().file_name());
+        eventually("the scripts to end", || !pids().lines().any(is_running)).await;
+        eventually("their files to go", || !names().any(|name| name.to_string_lossy().starts_with("toolyard."))).await;
+    }
+
     async fn a_shutdown_ends_running_commands(rig) {
         let shutdown = async {
             assert_eq!(alive(rig).await, 4);

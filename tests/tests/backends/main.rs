@@ -62,9 +62,9 @@ fn main() {
             every::bytes_cross_unchanged_in_both_directions,
             every::a_terminal_has_a_size_input_and_an_exit_code,
             every::many_commands_run_at_once,
+            every::a_crowd_of_agents_is_served,
             every::state_survives_being_reclaimed,
         ],
-        &["local", "docker", "ssh", "apptainer"] => [every::a_crowd_of_agents_is_served],
         REMOTE => [every::host_folders_appear, every::the_hosts_secrets_do_not],
         CONTAINERS => [
             sharing::a_killed_container_fails_one_call_and_comes_back,
