@@ -73,14 +73,17 @@ impl Tool for ReadFile {
 
     async fn call(&self, args: Args, context: &CallContext) -> ToolResult {
         let at_least_one = |number: i64| usize::try_from(number).unwrap_or(0).max(1);
+        let numbered = args.line_numbers.unwrap_or(true);
+        // Text without numbers is for a program to parse, so only the page limits a line.
+        let max_line_length = if numbered { self.settings.max_line_length } else { self.settings.max_chars };
         let window = Window {
             first: args.offset.map_or(1, at_least_one),
             count: args.limit.map_or(DEFAULT_LINES, at_least_one).min(self.settings.max_lines),
-            numbered: args.line_numbers.unwrap_or(true),
-            limits: self.settings,
+            numbered,
+            limits: Settings { max_line_length, ..self.settings },
         };
         // A character takes four bytes at most, and one more than is shown tells that there was more.
-        let line_bytes = 4 * (self.settings.max_line_length + 2);
+        let line_bytes = 4 * (max_line_length + 2);
         let total_bytes = 4 * self.settings.max_chars + 2 * line_bytes;
         let request = PageRequest { first: window.first, count: window.count, line_bytes, total_bytes };
 

@@ -58,7 +58,10 @@ async fn what_read_file_only_shows_is_not_written_back() {
     desk.put("f", &file).await;
     fails(desk.write("f", desk.read("f").await["content"].as_str().unwrap()).await, "line number");
     let plain = desk.call("read_file", json!({"path": "f", "line_numbers": false})).await;
-    let (masked, clipped) = plain["content"].as_str().unwrap().split_once('\n').unwrap();
+    let (masked, whole) = plain["content"].as_str().unwrap().split_once('\n').unwrap();
+    assert_eq!(whole, "x".repeat(3000) + "\n");
+    let numbered = desk.read("f").await;
+    let (_, clipped) = numbered["content"].as_str().unwrap().split_once("\n2|").unwrap();
     fails(desk.write("f", masked).await, "stands for a secret");
     fails(desk.write("f", clipped).await, "truncated");
     assert_eq!(desk.bytes("f").await, file.as_bytes());
