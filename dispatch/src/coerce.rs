@@ -149,9 +149,11 @@ impl<'a> Coercer<'a> {
 
     fn convert(&mut self, name: &str, value: &mut Value, choices: &[&Value]) {
         let allowed = |reading: &Value| Kind::of(reading).allowed_by_any(choices);
+        // Too large to be rewritten exactly, such a number is still an integer to the schema.
+        let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0) && allowed(&0.into());
         if let Some(reading) = readings(value).into_iter().flatten().find(allowed) {
             *value = reading;
-        } else if Kind::Array.allowed_by_any(choices) && !value.is_null() {
+        } else if Kind::Array.allowed_by_any(choices) && !value.is_null() && !is_integer {
             if value.as_str().is_some_and(|text| text.trim_start().starts_with('[')) {
                 self.warn(format!(
                     "`{name}` looks like a list but is not valid JSON, so it was taken as one item. \

@@ -69,6 +69,7 @@ fn what_is_right_or_beyond_repair_is_left_alone() {
         (json!("1e400"), typed("number")),
         (json!("NaN"), typed("number")),
         (json!("9007199254740993.0"), typed("integer")),
+        (json!(1e30), json!({"type": ["array", "integer"]})),
         (json!(1.10), typed("string")),
         (json!({"a": 1}), typed("string")),
         (json!("maybe"), typed("boolean")),
