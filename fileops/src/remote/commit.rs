@@ -15,7 +15,8 @@ const RECOVER: &str = include_str!("recover.sh");
 const RECOVERY_ATTEMPTS: u32 = 3;
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 const RECOVERY_TIME: Duration = Duration::from_secs(30);
-const MAX_SMALL_BYTES: usize = 96 << 10;
+/// Past this, bash takes longer over a string than a program takes to start.
+const MAX_SMALL_BYTES: usize = 40 << 10;
 /// Each lock takes a file descriptor and a process.
 const MAX_LOCKED_DIRECTORIES: usize = 64;
 static CKSUM: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&CRC_32_CKSUM);

@@ -95,7 +95,7 @@ stage_replacement() {
   copier=$!
 }
 
-owner_of() { set -f; set -- $(ls -ldnq -- "$1"); echo "$3:$4"; }
+owner_of() { set -f; set -- $(ls -ldn -- "$1"); echo "$3:$4"; }
 
 has_attributes_of() {
   if ! wait "$copier"; then
@@ -184,6 +184,6 @@ rename() {
   vacant "$1" "$3"
   begin "$1"
   make_parents "$1" "$3"
-  mv -- "$2" "$3" || { [ -e "$2" ] && rm -f -- "$3"; fail failed "$1"; }
+  mv -- "$2" "$3" || { [ -e "$2" ] && rm -f -- "$3" 2>/dev/null; fail failed "$1"; }
   on_failure mv -- "$3" "$2"
 }

@@ -53,7 +53,7 @@ landmarks() {
 fetch_small() {
   ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)) || return
   if IFS= read -r -d '' -n 65536 content 2>/dev/null <"$target"; then content=; fi
-  [ -n "$content" ]
+  ((${#content}))
 }
 
 # Prints a file's kind, its two paths, a landmark that is the same file, and its inode, links and size.
@@ -77,7 +77,7 @@ describe() {
   # These are regular files in name only: they never end.
   case $target in /proc/kmsg | /proc/kcore | /proc/*/pagemap | /sys/*/trace_pipe*) kind=special ;; esac
   if [ "$kind" = file ] && ! { [ -n "$reading" ] && fetch_small; }; then
-    set -f; set -- $(ls -ldniq -- "$target"); set +f
+    set -f; set -- $(ls -ldni -- "$target"); set +f
     inode=$1 links=$3 size=$6
   fi
   printf '%s\0' "$kind" "$entry" "$target" "$same" "$inode" "$links" "$size"
@@ -88,7 +88,7 @@ end_part() { printf '%s' "$boundary"; }
 # Describes a file and prints its bytes, unless it is too large.
 load() {
   describe "$1"
-  if [ -n "$content" ]; then printf %s "$content"
+  if ((${#content})); then printf %s "$content"
   elif [ "$kind" = file ] && ((size <= limit)); then head -c $((limit + 1)) <"$target" || exit
   fi
   end_part
