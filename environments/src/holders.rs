@@ -74,9 +74,7 @@ impl Gate {
         let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot lock {}: {error}", path.display()));
         // The last one out removes the folder, which may happen between any two of these steps.
         let file = match create_private_folder(folder).and_then(|()| open(&path)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && folder.parent().is_some_and(Path::is_dir) => {
-                return Ok(None);
-            }
+            Err(error) if was_removed_meanwhile(folder, &error) => return Ok(None),
             opened => opened.map_err(named)?,
         };
         let Some(lock) = try_lock(file).map_err(named)? else { return Ok(None) };
@@ -115,6 +113,13 @@ impl Hold {
         drop(self.lock);
         Ok(gate)
     }
+}
+
+/// A folder that goes between a refused `mkdir` and the look at what is in the way is reported as existing.
+fn was_removed_meanwhile(folder: &Path, error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists)
+        && folder.parent().is_some_and(Path::is_dir)
+        && fs::symlink_metadata(folder).ok().is_none_or(|found| found.is_dir())
 }
 
 /// Creates a folder and its parents for this user alone.
@@ -182,6 +187,15 @@ mod tests {
         });
         futures_util::future::try_join_all(users).await.unwrap();
         assert_eq!(running.load(SeqCst), 0);
+    }
+
+    #[tokio::test]
+    async fn a_folder_that_vanished_is_tried_again_but_a_file_in_its_place_is_an_error() {
+        let home = tempfile::tempdir().unwrap();
+        let folder = home.path().join("box");
+        assert!(was_removed_meanwhile(&folder, &io::ErrorKind::AlreadyExists.into()));
+        fs::write(&folder, "").unwrap();
+        assert_eq!(Gate::enter(&folder).await.unwrap_err().kind(), io::ErrorKind::AlreadyExists);
     }
 
     #[tokio::test(start_paused = true)]
