@@ -47,6 +47,9 @@ pub enum HunkFailure {
     /// Its lines are in the file, but not where its hint or `*** End of File` says.
     #[error("its lines are in the file, but not where its @@ hint or End of File marker says")]
     Elsewhere(Vec<Excerpt>),
+    /// It only adds, and has nothing but a line number to say where.
+    #[error("a line number alone does not place new lines. Add the line above them as context")]
+    OnlyNumbered,
     /// There are too many hunks for a text of this size.
     #[error("there are too many hunks for a file of this size. Send them in several patches")]
     TooMany,
@@ -57,7 +60,7 @@ impl HunkFailure {
     pub fn excerpts(&self) -> &[Excerpt] {
         match self {
             Self::Refused(Refusal { excerpts, .. }) | Self::Elsewhere(excerpts) => excerpts,
-            Self::HintNotFound | Self::TooMany => &[],
+            Self::HintNotFound | Self::OnlyNumbered | Self::TooMany => &[],
         }
     }
 }
@@ -72,7 +75,8 @@ pub fn apply(text: &str, hunks: &[Hunk]) -> Result<Applied, HunkError> {
     let mut applied = Applied { text: body.to_owned(), strategy: Strategy::Exact, forgiven: Vec::new() };
     let mut cursor = 0;
     for index in 0..hunks.len() {
-        cursor = apply_first(&mut applied, &hunks[index..], cursor)
+        let is_anchored = index > 0 && !hunks[index - 1].changes_anything();
+        cursor = apply_first(&mut applied, &hunks[index..], cursor, is_anchored)
             .map_err(|failure| HunkError { hunk: index + 1, failure })?;
     }
     applied.text.insert_str(0, &text[..text.len() - body.len()]);
@@ -80,23 +84,50 @@ pub fn apply(text: &str, hunks: &[Hunk]) -> Result<Applied, HunkError> {
 }
 
 /// Applies the first of the hunks, and returns the line after its last change, where the next is looked for first.
-fn apply_first(applied: &mut Applied, hunks: &[Hunk], cursor: usize) -> Result<usize, HunkFailure> {
-    let (hunk, source) = (&hunks[0], Source::new(&applied.text));
+/// It `is_anchored` if the hunk before it was only context; the cursor is then the line after that.
+fn apply_first(applied: &mut Applied, hunks: &[Hunk], cursor: usize, is_anchored: bool) -> Result<usize, HunkFailure> {
+    let source = Source::new(&applied.text);
+    let restored = with_unsigned_context(&source, &hunks[0]);
+    let hunk = restored.as_ref().unwrap_or(&hunks[0]);
     let readings = decodings(hunk);
     let attempts = attempts(hunk, &readings);
     let (attempt, place) = if attempts[0].change.old.is_empty() {
-        (&attempts[0], insertion_point(&source, hunk, cursor)?)
+        (&attempts[0], insertion_point(&source, hunk, cursor, is_anchored)?)
     } else {
         let (attempt, places) = find(&source, &attempts)?;
-        (attempt, choose(&source, hunks, &attempt.change, places, cursor)?)
+        (attempt, choose(&source, hunk, &hunks[1..], &attempt.change, places, cursor)?)
     };
     let splice = attempt.rewrite(&source, &place)?;
     let written = splice.text.lines().count();
     let trailing_context = hunk.lines.iter().rev().take_while(|line| line.0 == Sign::Context).count();
-    applied.strategy = applied.strategy.max(place.strategy).max(attempt.floor);
+    let trailing_context = if hunk.changes_anything() { trailing_context } else { 0 };
+    let floor = if restored.is_some() { Strategy::IndentationFlexible } else { attempt.floor };
+    applied.strategy = applied.strategy.max(place.strategy).max(floor);
     applied.forgiven.extend(place.forgiven_line(&source));
     applied.text = spliced(&applied.text, &[splice]);
     Ok(place.lines.start + written.saturating_sub(trailing_context))
+}
+
+/// The hunk as it reads if its context was copied without signs, provided that only then its indentation fits.
+/// Otherwise the space taken for a sign would pass for a narrower margin, and new lines would be pushed in by one.
+fn with_unsigned_context(source: &Source, hunk: &Hunk) -> Option<Hunk> {
+    let filled = |sign| hunk.lines.iter().filter(move |line| line.0 == sign && !fuzzy::tokens::is_blank(&line.1));
+    // Such a hunk may as well have left out a margin of one space.
+    let is_flush = filled(Sign::Added).any(|line| !line.1.starts_with(' '));
+    if is_flush && hunk.unsigned.is_empty() && filled(Sign::Removed).next().is_none() {
+        return None;
+    }
+    let mut restored = hunk.clone();
+    for (index, (sign, text)) in restored.lines.iter_mut().enumerate() {
+        if *sign == Sign::Context && !text.is_empty() && hunk.unsigned.binary_search(&index).is_err() {
+            text.insert(0, ' ');
+        }
+    }
+    let fits = |hunk: &Hunk| {
+        let places = locate::places(source, &plain_change(hunk)).unwrap_or_default();
+        places.iter().any(|place| place.strategy <= Strategy::WhitespaceNormalized)
+    };
+    (restored != *hunk && !fits(hunk) && fits(&restored)).then_some(restored)
 }
 
 fn decodings(hunk: &Hunk) -> Vec<Reading> {
@@ -161,10 +192,18 @@ fn blank_places(source: &Source, change: &Change) -> Vec<Place> {
     ends.map(|end| Place::of_lines(end + 1 - change.old.len()..end + 1)).collect()
 }
 
-/// A hunk that only adds goes after its hinted line, or else at the end.
-fn insertion_point(source: &Source, hunk: &Hunk, cursor: usize) -> Result<Place, HunkFailure> {
+/// A hunk that only adds goes after its hinted line or its anchor, or else at the end.
+fn insertion_point(source: &Source, hunk: &Hunk, cursor: usize, is_anchored: bool) -> Result<Place, HunkFailure> {
     if hunk.hints.is_empty() || hunk.at_end_of_file {
-        return Ok(Place::of_lines(source.len()..source.len()));
+        let line = match hunk.stated_line {
+            _ if hunk.at_end_of_file => source.len(),
+            _ if is_anchored => cursor,
+            Some(1) => 0,
+            // Models miscount, so a number is believed only at the file's edges.
+            Some(line) if line <= source.len() => return Err(HunkFailure::OnlyNumbered),
+            _ => source.len(),
+        };
+        return Ok(Place::of_lines(line..line));
     }
     let lines = preferring(hinted_lines(source, &hunk.hints), |line| line + 1 >= cursor);
     match lines[..] {
@@ -184,12 +223,12 @@ fn preferring<T>(mut items: Vec<T>, test: impl Fn(&T) -> bool) -> Vec<T> {
 
 fn choose(
     source: &Source,
-    hunks: &[Hunk],
+    hunk: &Hunk,
+    later: &[Hunk],
     change: &Change,
     all: Vec<Place>,
     cursor: usize,
 ) -> Result<Place, HunkFailure> {
-    let hunk = &hunks[0];
     let leading_context = hunk.lines.iter().take_while(|line| line.0 == Sign::Context).count();
     let best = |places| locate::best(places, change);
     // Hunks come in order, but an exact place before the cursor is not given up for a loose one after it.
@@ -212,7 +251,7 @@ fn choose(
         places.dedup_by_key(|place| place.lines.start);
         places = ahead(places);
     }
-    if places.len() > 1 && !order_forces_first(source, &places, &hunks[1..]) {
+    if places.len() > 1 && !order_forces_first(source, &places, later) {
         return Err(Refusal::ambiguous(source, places.iter().map(|place| place.lines.clone())).into());
     }
     let elsewhere =

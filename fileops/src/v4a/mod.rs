@@ -11,6 +11,7 @@
 //! ```
 
 mod apply;
+mod frame;
 mod hints;
 mod parse;
 
@@ -50,6 +51,10 @@ pub struct Hunk {
     /// Lines that lead to the place, outermost first.
     hints: Vec<String>,
     lines: Vec<(Sign, String)>,
+    /// The indices of the lines of context that came without their leading space.
+    unsigned: Vec<usize>,
+    /// Where a unified diff's header says that the new lines start, from 1.
+    stated_line: Option<usize>,
     at_end_of_file: bool,
 }
 
@@ -68,5 +73,9 @@ impl Hunk {
 
     fn has(&self, sign: Sign) -> bool {
         self.lines.iter().any(|line| line.0 == sign)
+    }
+
+    fn changes_anything(&self) -> bool {
+        self.has(Sign::Added) || self.has(Sign::Removed)
     }
 }

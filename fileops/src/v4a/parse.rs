@@ -1,8 +1,7 @@
 //! Reads the text of a patch.
 
-use super::{Hunk, Operation, Sign};
-use crate::fuzzy::BOM;
-use crate::fuzzy::tokens::{indent, is_blank};
+use super::{Hunk, Operation, Sign, frame};
+use crate::fuzzy::tokens::is_blank;
 
 /// A patch that cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -15,7 +14,7 @@ pub struct ParseError {
     pub problem: String,
 }
 
-enum Marker<'a> {
+pub(super) enum Marker<'a> {
     Begin,
     End,
     EndOfFile,
@@ -27,13 +26,14 @@ enum Marker<'a> {
     Unknown,
 }
 
-fn marker(line: &str) -> Option<Marker<'_>> {
+pub(super) fn marker(line: &str) -> Option<Marker<'_>> {
     let text = line.strip_prefix("***")?.trim();
+    let text = text.strip_suffix(" ***").unwrap_or(text);
     let (name, value) =
         text.split_once(':').map_or((text.trim_end_matches(['*', ' ']), ""), |(a, b)| (a.trim(), b.trim()));
     Some(match name.to_ascii_lowercase().as_str() {
         "begin patch" => Marker::Begin,
-        "end patch" => Marker::End,
+        "end patch" | "end of patch" => Marker::End,
         "end of file" => Marker::EndOfFile,
         "add file" => Marker::Add(value),
         "update file" => Marker::Update(value),
@@ -44,18 +44,16 @@ fn marker(line: &str) -> Option<Marker<'_>> {
     })
 }
 
-/// Parses a patch. Text outside `*** Begin Patch` and `*** End Patch` is ignored, and both are optional.
+/// Parses a patch. Prose outside `*** Begin Patch` and `*** End Patch` is ignored, and both are optional.
 pub fn parse(patch: &str) -> Result<Vec<Operation>, ParseError> {
     let mut parser = Parser::default();
-    let lines = patch.strip_prefix(BOM).unwrap_or(patch).lines();
-    // A patch that was a string in indented code has that margin on every line.
-    let is_header = |line: &&str| marker(line.trim_start()).is_some_and(|marker| !matches!(marker, Marker::Unknown));
-    let margin = lines.clone().find(is_header).map_or("", indent);
-    let has_margin = |line: &str| is_blank(line) || line.starts_with(margin);
-    let margin = if lines.clone().all(has_margin) { margin } else { "" };
-    for line in lines {
-        parser.line += 1;
-        parser.take(line.strip_prefix(margin).unwrap_or_default())?;
+    for (number, line) in frame::lines(patch) {
+        parser.line = number;
+        parser.take(line)?;
+    }
+    if let (Part::After, Some((_, line))) = (parser.part, &parser.open) {
+        let problem = "this operation comes after `*** End Patch`. Move it inside the patch, or leave it out";
+        return Err(ParseError { line: *line, problem: problem.into() });
     }
     parser.close()?;
     if parser.done.is_empty() {
@@ -66,8 +64,20 @@ pub fn parse(patch: &str) -> Result<Vec<Operation>, ParseError> {
     Ok(parser.done)
 }
 
+/// Where a line lies, as to `*** Begin Patch` and `*** End Patch`.
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Part {
+    #[default]
+    Before,
+    Inside,
+    After,
+}
+
 #[derive(Default)]
 struct Parser {
+    part: Part,
+    /// The first line of a hunk that belongs to no file.
+    stray: Option<usize>,
     done: Vec<Operation>,
     /// The operation being read, and the line of its header.
     open: Option<(Operation, usize)>,
@@ -82,7 +92,9 @@ impl Parser {
     }
 
     fn path(&self, path: &str) -> Result<String, ParseError> {
-        match path.trim() {
+        let path = path.trim();
+        let is_quoted = |quote: &str| path.strip_prefix(quote)?.strip_suffix(quote).filter(|x| !x.contains(quote));
+        match ["`", "\""].into_iter().find_map(is_quoted).unwrap_or(path) {
             "" => self.fail("a path is missing"),
             path if path.split('/').any(|part| part == "..") => {
                 self.fail(format!("{path} holds `..`. Give an absolute path"))
@@ -95,7 +107,15 @@ impl Parser {
         let Some(marker) = marker(line) else { return self.take_content(line) };
         self.empty_lines = 0;
         let operation = match marker {
-            Marker::Begin | Marker::End => return self.close(),
+            Marker::Begin => {
+                (self.part, self.stray) = (Part::Inside, None);
+                return self.close();
+            }
+            Marker::End => {
+                self.part = Part::After;
+                self.close()?;
+                return if self.done.is_empty() { Ok(()) } else { self.check_no_stray() };
+            }
             Marker::Add(path) => Operation::Add { path: self.path(path)?, content: String::new() },
             Marker::Update(path) => Operation::Update { path: self.path(path)?, move_to: None, hunks: Vec::new() },
             Marker::Delete(path) => Operation::Delete { path: self.path(path)? },
@@ -126,7 +146,13 @@ impl Parser {
         };
         self.close()?;
         self.open = Some((operation, self.line));
-        Ok(())
+        self.check_no_stray()
+    }
+
+    /// To skip such a hunk would report success for a change that was not made.
+    fn check_no_stray(&self) -> Result<(), ParseError> {
+        let problem = "this hunk belongs to no file. Put `*** Update File: PATH` above it";
+        self.stray.map_or(Ok(()), |line| Err(ParseError { line, problem: problem.into() }))
     }
 
     fn take_content(&mut self, line: &str) -> Result<(), ParseError> {
@@ -145,8 +171,11 @@ impl Parser {
                 None => return self.fail("every line of an added file starts with `+`"),
             },
             Some((Operation::Update { hunks, .. }, _)) => take_hunk_line(hunks, line, empty_lines),
-            Some((Operation::Delete { .. }, _)) if line.starts_with('+') => {
-                return self.fail("a deleted file takes no lines");
+            Some((Operation::Delete { .. }, _)) if line.starts_with(['+', ' ']) && !is_blank(line) => {
+                return self.fail("a deleted file takes no lines. To remove only some, use `*** Update File:`");
+            }
+            None if line.starts_with("@@") || (self.part == Part::Inside && is_signed(line)) => {
+                self.stray.get_or_insert(self.line);
             }
             Some((Operation::Delete { .. }, _)) | None => {}
         }
@@ -157,7 +186,7 @@ impl Parser {
         let Some((mut operation, line)) = self.open.take() else { return Ok(()) };
         if let Operation::Update { path, move_to, hunks } = &mut operation {
             hunks.retain(|hunk| !hunk.lines.is_empty());
-            if move_to.is_none() && !hunks.iter().any(|hunk| hunk.has(Sign::Added) || hunk.has(Sign::Removed)) {
+            if move_to.is_none() && !hunks.iter().any(Hunk::changes_anything) {
                 return Err(ParseError {
                     line,
                     problem: format!("the update of {path} has no line that starts with `+` or `-`"),
@@ -169,17 +198,23 @@ impl Parser {
     }
 }
 
+fn is_signed(line: &str) -> bool {
+    line.starts_with(['+', '-']) && !line.starts_with("---") && !line.starts_with("+++")
+}
+
 fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str, empty_lines: usize) {
-    let header = line.strip_prefix("@@");
+    let (header, is_first_line) = (line.strip_prefix("@@"), hunks.is_empty());
     if hunks.last().is_none_or(|hunk| hunk.at_end_of_file || (header.is_some() && !hunk.lines.is_empty())) {
         hunks.push(Hunk::default());
     }
     let Some(hunk) = hunks.last_mut() else { return };
     if let Some(header) = header {
-        hunk.hints.extend(hint(header).map(str::to_owned));
-        return;
+        return take_header(hunk, header);
     }
+    // Empty lines between a file's header and its first line only set them apart.
+    let empty_lines = if is_first_line { 0 } else { empty_lines };
     hunk.lines.extend(std::iter::repeat_n((Sign::Context, String::new()), empty_lines));
+    hunk.unsigned.extend((!line.starts_with(['+', '-', ' '])).then_some(hunk.lines.len()));
     hunk.lines.push(match line.split_at_checked(1) {
         Some(("+", text)) => (Sign::Added, text.to_owned()),
         Some(("-", text)) => (Sign::Removed, text.to_owned()),
@@ -188,12 +223,20 @@ fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str, empty_lines: usize) {
     });
 }
 
-/// What follows `@@`, without closing marks and without the line numbers of a unified diff.
-fn hint(header: &str) -> Option<&str> {
-    let is_ranges = |text: &str| text.contains('+') && text.chars().all(|c| c.is_ascii_digit() || " ,+-".contains(c));
-    let hint = match header.split_once("@@") {
-        Some((ranges, rest)) if is_ranges(ranges) => rest,
-        _ => header.trim_end().trim_end_matches("@@"),
-    };
-    Some(hint.trim()).filter(|hint| !hint.is_empty() && !is_ranges(hint))
+/// Takes what follows `@@`: the line numbers of a unified diff, and hints with or without closing marks.
+fn take_header(hunk: &mut Hunk, header: &str) {
+    let (first, rest) = header.split_once("@@").filter(|(first, _)| is_ranges(first)).unwrap_or(("", header));
+    for piece in [first].into_iter().chain(rest.split(" @@ ")) {
+        let piece = piece.trim_end().trim_end_matches("@@").trim();
+        if is_ranges(piece) {
+            hunk.stated_line = piece.split('+').nth(1).and_then(|range| range.split(',').next()?.parse().ok());
+        } else if !piece.trim_matches(['.', '…']).is_empty() {
+            hunk.hints.push(piece.to_owned());
+        }
+    }
+}
+
+/// Whether this is the `-1,2 +1,3` of a unified diff.
+fn is_ranges(text: &str) -> bool {
+    text.contains('+') && text.chars().all(|c| c.is_ascii_digit() || " ,+-".contains(c))
 }

@@ -111,3 +111,59 @@ fn an_error_names_the_hunk() {
     let error = patched("a\nb\n", "@@\n-a\n+c\n@@\n-z\n+y").unwrap_err();
     assert!(error.hunk == 2 && error.to_string().starts_with("hunk 2: "), "{error}");
 }
+
+#[test]
+fn slips_in_the_frame_of_a_patch_never_reach_the_file() {
+    let wanted = parse("*** Update File: f\n-a\n+b").unwrap();
+    for patch in [
+        "*** Begin Patch\n*** Update File: f\n-a\n+b\n+*** End Patch\n",
+        "*** Begin Patch\n*** Update File: f\n-a\n+b\n *** End Patch",
+        "```\n*** Begin Patch\n*** Update File: f\n-a\n+b\n+*** End Patch\n```",
+        "```diff\n*** Update File: f\n-a\n+b\n```\n",
+        "*** Begin Patch ***\n*** Update File: f ***\n-a\n+b\n*** End of Patch ***",
+        "*** Update File: `f`\n\n-a\n+b",
+        "*** Update File: f\n--- a/f\n+++ b/f\n@@ ... @@\n-a\n+b",
+        "- a list\n*** Begin Patch\n*** Update File: f\n-a\n+b\n*** End Patch\n- another",
+    ] {
+        assert_eq!(parse(patch).unwrap(), wanted, "{patch}");
+    }
+    assert_eq!(patched("a\n", " a\n+*** End Patch").unwrap(), "a\n*** End Patch\n");
+    assert_eq!(patched("-- a\nb\n", "--- a\n+++ c\n b").unwrap(), "++ c\nb\n");
+}
+
+#[test]
+fn no_change_is_dropped_or_made_on_a_guess() {
+    for (patch, line, problem) in [
+        ("*** Begin Patch\n@@\n-a\n*** Delete File: g\n*** End Patch", 2, "belongs to no file"),
+        ("*** Begin Patch\n*** Update: f\n-a\n*** Delete File: g\n*** End Patch", 3, "belongs to no file"),
+        ("*** Delete File: g\n*** End Patch\n@@\n-a\n*** End Patch", 3, "belongs to no file"),
+        ("*** Add File: f\n*** End Patch\nYou could also:\n*** Delete File: g", 4, "after `*** End Patch`"),
+        ("*** Delete File: f\n@@\n keep\n-drop", 3, "takes no lines"),
+    ] {
+        let error = parse(patch).unwrap_err();
+        assert!(error.line == line && error.problem.contains(problem), "{patch}: {error}");
+    }
+    assert_eq!(parse("*** Add File: f\n*** End Patch\n*** Add File: g\n*** End Patch").unwrap().len(), 2);
+}
+
+#[test]
+fn hints_may_be_stacked_on_one_line() {
+    assert_eq!(line_changed("@@ class B: @@ def f():"), 8);
+}
+
+#[test]
+fn a_hunk_that_only_adds_is_not_put_at_the_end_when_it_names_another_place() {
+    assert_eq!(patched("a\nb\nc\n", "@@\n a\n b\n@@\n+x").unwrap(), "a\nb\nx\nc\n");
+    assert_eq!(patched("a\nb\n", "@@ -0,0 +1 @@\n+x").unwrap(), "x\na\nb\n");
+    assert_eq!(patched("a\nb\n", "@@ -2,0 +3,1 @@\n+x").unwrap(), "a\nb\nx\n");
+    assert_eq!(patched("a\nb\n", "@@ -1,0 +2,1 @@\n+x").unwrap_err().failure, HunkFailure::OnlyNumbered);
+}
+
+#[test]
+fn context_copied_without_signs_does_not_shift_new_lines() {
+    let file = "def f():\n    a\n    b\n";
+    assert_eq!(patched(file, "    a\n+    x\n    b").unwrap(), "def f():\n    a\n    x\n    b\n");
+    assert_eq!(patched(file, "def f():\n    a\n-    b\n+    c").unwrap(), "def f():\n    a\n    c\n");
+    assert_eq!(patched("/**\n * a\n */\n", " * a\n+ * b\n */").unwrap(), "/**\n * a\n * b\n */\n");
+    assert_eq!(patched("k:\n a\n b\n", " a\n+x\n b").unwrap(), "k:\n a\n x\n b\n");
+}
