@@ -53,7 +53,8 @@ pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences
     }
     if view.shortened.is_empty() || starts.is_empty() {
         let keep_endings = about_endings || !text.contains('\n');
-        let new = if keep_endings { new } else { &unix_new };
+        let windows_new = is_windows_edit(old, new).then(|| new.replace('\n', "\r\n"));
+        let new = windows_new.as_deref().unwrap_or(if keep_endings { new } else { &unix_new });
         return Ok(ranges.map(|range| Splice { range, text: new.to_owned() }).collect());
     }
     let (source, change) = (Source::new(text), pieces(old, &unix_new));
@@ -62,6 +63,13 @@ pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences
         range,
     };
     Ok(ranges.map(splice).collect())
+}
+
+/// Whether the old text was quoted with the file's CRLF, and the new one, though no mere conversion, typed with LF.
+fn is_windows_edit(old: &str, new: &str) -> bool {
+    let endings = old.matches("\r\n").count();
+    let all_crlf = endings > 0 && endings == old.matches('\n').count() && endings == old.matches('\r').count();
+    all_crlf && !new.contains('\r') && old.replace("\r\n", "\n") != new
 }
 
 fn pieces<'a>(old: &'a str, new: &'a str) -> Change<'a> {

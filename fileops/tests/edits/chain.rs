@@ -174,3 +174,9 @@ fn replace_all_fits_each_place_to_its_own_indentation() {
     let edit = replace("  a()\n  b()\nx\n\ta()\n\tb()\n", "a()\nb()", "a()\nc()\nb()", Occurrences::All).unwrap();
     assert_eq!((edit.text.as_str(), edit.replacements), ("  a()\n  c()\n  b()\nx\n\ta()\n\tc()\n\tb()\n", 2));
 }
+
+#[test]
+fn new_lines_get_crlf_when_only_the_old_text_was_quoted_with_it() {
+    assert_eq!(edited("a\r\nb\r\n", "a\r\nb", "a\nc\nd"), "a\r\nc\r\nd\r\n");
+    assert_eq!(edited("a\r\nb\r\n", "a\r\nb", "a\nb"), "a\nb\r\n");
+}
