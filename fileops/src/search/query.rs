@@ -88,10 +88,10 @@ impl Query {
         }
         let (mut globs, narrowing) = match listing {
             Listing::Names if args.pattern.contains('/') || args.pattern.starts_with(['*', '!']) => {
-                (glob(&args.pattern), glob(&file_glob))
+                (glob(&args.pattern), filter(&file_glob))
             }
-            Listing::Names => (glob(&format!("*{}", args.pattern)), glob(&file_glob)),
-            _ => (glob(&file_glob), Vec::new()),
+            Listing::Names => (glob(&format!("*{}", args.pattern)), filter(&file_glob)),
+            _ => (filter(&file_glob), Vec::new()),
         };
         globs.push("!.git".into());
         Ok(Self {
@@ -111,6 +111,20 @@ impl Query {
     pub(super) fn allows_crlf(&self) -> bool {
         let pattern = self.pattern.replace(r"\\", "");
         !["\r", r"\r", r"\x0d", r"\x0D"].iter().any(|spelling| pattern.contains(spelling))
+    }
+}
+
+/// `file_glob`, which models also write as `.py` or `*.py,*.pyi`. As globs, those would match nothing.
+fn filter(text: &str) -> Vec<String> {
+    let is_extension = |part: &str| {
+        let name = part.strip_prefix('*').unwrap_or(part).strip_prefix('.');
+        name.is_some_and(|name| !name.is_empty() && name.chars().all(char::is_alphanumeric))
+    };
+    let parts = text.split(',').map(str::trim);
+    if parts.clone().all(is_extension) {
+        parts.map(|part| format!("*{}", part.trim_start_matches('*'))).collect()
+    } else {
+        glob(text)
     }
 }
 

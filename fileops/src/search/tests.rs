@@ -333,3 +333,12 @@ async fn a_stuck_search_times_out_or_is_cancelled() {
     assert_eq!(cancelled["error"], "The search was cancelled.");
     tree.end().await;
 }
+
+#[tokio::test]
+async fn a_file_glob_may_be_a_bare_extension_or_a_list_of_them() {
+    let tree = Tree::new(&[("a.py", b"x"), ("b.ts", b"x"), ("c.md", b"x"), ("d,e", b"x")]).await;
+    assert_eq!(tree.holding_x(".", ".py").await, json!(["a.py"]));
+    assert_eq!(tree.holding_x(".", "*.py, *.ts").await, json!(["a.py", "b.ts"]));
+    assert_eq!(tree.holding_x(".", "d,e").await, json!(["d,e"]));
+    tree.end().await;
+}

@@ -68,8 +68,10 @@ impl Tool for Patch {
     }
 
     async fn call(&self, args: Args, context: &CallContext) -> ToolResult {
-        let only_a_patch = args.patch.as_ref().is_some_and(|patch| !patch.is_empty()) && args.old_string.is_none();
-        let done = match args.mode.unwrap_or(if only_a_patch { Mode::Patch } else { Mode::Replace }) {
+        // Some models fill in every parameter, the unused ones with their default or an empty string.
+        let is_given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
+        let only_a_patch = is_given(&args.patch) && !is_given(&args.old_string) && !is_given(&args.new_string);
+        let done = match if only_a_patch { Mode::Patch } else { args.mode.unwrap_or(Mode::Replace) } {
             Mode::Replace => self.replace(args, context).await,
             Mode::Patch => self.apply(args, context).await,
         };
@@ -79,8 +81,9 @@ impl Tool for Patch {
 
 impl Patch {
     async fn replace(&self, args: Args, context: &CallContext) -> Result<Done, ToolError> {
-        let need =
-            |value: Option<String>, name: &str| value.ok_or_else(|| tool_error(format!("Mode replace needs {name}.")));
+        let need = |value: Option<String>, name: &str| {
+            value.ok_or_else(|| tool_error(format!("Mode replace needs {name}. A V4A patch goes in `patch` instead.")))
+        };
         let (path, old, new) =
             (need(args.path, "path")?, need(args.old_string, "old_string")?, need(args.new_string, "new_string")?);
         let occurrences = if args.replace_all == Some(true) { Occurrences::All } else { Occurrences::One };

@@ -109,3 +109,14 @@ async fn a_patch_that_fails_anywhere_changes_nothing() {
     }
     desk.finish().await;
 }
+
+#[tokio::test]
+async fn a_patch_is_applied_when_the_unused_parameters_are_filled_in() {
+    let desk = Desk::new().await;
+    let patch = "*** Add File: a\n+A";
+    ok(desk
+        .call("patch", json!({"mode": "replace", "path": "", "old_string": "", "new_string": "", "patch": patch}))
+        .await);
+    assert_eq!(desk.bytes("a").await, b"A\n");
+    desk.finish().await;
+}
