@@ -79,7 +79,7 @@ async fn an_edit_that_cannot_be_stored_faithfully_is_refused() {
 #[tokio::test]
 async fn mode_owner_and_links_survive() {
     let desk = Desk::new().await;
-    desk.shell("echo 0 | tee single > linked; ln linked twin; chown 1234:4321 single linked 2>/dev/null").await;
+    desk.shell("echo 0 | tee single > linked; ln linked twin; chown 1234:4321 single linked 2>/dev/null; true").await;
     desk.shell("chmod 2751 single; chmod 604 linked; ln -s single s1; ln -s s1 s2; ln -s linked s3").await;
     let status = "stat -c '%n %F %a %u %g %h' .[!.]* * 2>/dev/null; true";
     let before = desk.shell(status).await;
