@@ -62,7 +62,6 @@ impl Run {
         let stderr = stderr.trim_end();
         let (status, error) = match &self.ending {
             Ok(Ending::Exited(0)) => ("success", None),
-            Ok(Ending::Exited(code)) => ("error", Some(describe_exit(*code, stderr))),
             Ok(Ending::TimedOut) => {
                 let seconds = time_limit.as_secs();
                 (
@@ -71,6 +70,7 @@ impl Run {
                 )
             }
             Ok(Ending::Cancelled) => ("interrupted", Some("The script was cancelled.".to_owned())),
+            Ok(ending) => ("error", Some(describe_exit(ending.code(), stderr))),
             Err(fault) => ("error", Some(fault.to_string())),
         };
         let mut output = stdout.text;

@@ -21,6 +21,7 @@ const MAX_NOISE: usize = 64 << 10;
 
 /// How a script ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ending {
     /// By itself, with this code.
     Exited(i32),

@@ -39,6 +39,7 @@ impl Fingerprint {
 
 /// How much of a file an agent was shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Extent {
     /// Every line, uncut.
     Whole,

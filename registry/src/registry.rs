@@ -85,8 +85,7 @@ impl Registry {
         self.generation.subscribe().wait_for(|now| *now != seen).await.map_or(seen, |now| *now)
     }
 
-    /// Starts a new generation, for a change that the registry cannot see.
-    pub fn touch(&self) {
+    fn touch(&self) {
         self.generation.send_modify(|generation| *generation += 1);
     }
 

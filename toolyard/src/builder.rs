@@ -23,6 +23,7 @@ pub enum BuildError {
     Settings(#[from] SettingsError),
     /// A toolset that was asked for does not exist.
     #[error("{setting}: {cause}")]
+    #[non_exhaustive]
     Toolset {
         /// The setting that names it.
         setting: String,

@@ -26,6 +26,7 @@ use crate::{Backend, Error, Event, Process, SpawnRequest, Stdin, StdinWriter};
 
 /// What a channel's command is attached to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ChannelKind {
     /// Three pipes that carry exact bytes.
     Pipes,

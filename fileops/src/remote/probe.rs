@@ -148,9 +148,9 @@ async fn probe(
     match output.ending {
         Ending::Exited(0) => parse(&output.stdout.into(), &boundary, landmarks.len(), &paths)
             .ok_or_else(|| failure("gave an answer that makes no sense. Does it lead to a name that is not UTF-8?")),
-        Ending::Exited(_) => Err(failure(&format!("failed: {}", complaint(&output.stderr)))),
         Ending::TimedOut => Err(failure("timed out.")),
         Ending::Cancelled => Err(failure("was cancelled.")),
+        _ => Err(failure(&format!("failed: {}", complaint(&output.stderr)))),
     }
 }
 

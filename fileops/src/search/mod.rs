@@ -128,7 +128,8 @@ fn failure(ending: Ending, stderr: &[u8]) -> ToolError {
         Ending::TimedOut => {
             format!("The search took over {} s. Narrow `path` or add `file_glob`.", TIME_LIMIT.as_secs())
         }
-        Ending::Exited(code) => {
+        _ => {
+            let code = ending.code();
             format!("The search failed with exit code {code}: {}", String::from_utf8_lossy(stderr).trim())
         }
     })

@@ -125,7 +125,7 @@ impl Settings {
             ("file_read_max_chars", self.files().max_chars as f64, 100.0..=1e7),
             ("terminal.timeout", terminal.timeout as f64, 1.0..=YEAR),
             ("terminal.max_foreground_timeout", terminal.max_foreground_timeout as f64, 1.0..=YEAR),
-            ("terminal.daemon_term_grace_seconds", terminal.daemon_term_grace_seconds, 0.0..=3_600.0),
+            ("terminal.daemon_term_grace_seconds", terminal.daemon_term_grace_seconds, 0.0..=60.0),
         ];
         if let Some((key, value, range)) = ranges.iter().find(|(_, value, range)| !range.contains(value)) {
             return Err(SettingsError(format!("`{key}` is {value}; use {} to {}", range.start(), range.end())));
