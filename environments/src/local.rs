@@ -78,7 +78,13 @@ impl Bash {
     }
 
     fn start_stub(&self) -> Result<ChildProcess, Error> {
-        self.start(&[&BASH_ARGUMENTS[1..], &["-c", STUB, "bash"]].concat(), ChannelKind::Pipes)
+        let stub = format!("cd /; {STUB}");
+        let arguments = [&BASH_ARGUMENTS[1..], &["-c", &stub, "bash"]].concat();
+        #[cfg(target_os = "linux")]
+        if let Ok(child) = ChildProcess::spawn_shell(&self.program, &arguments, &self.variables) {
+            return Ok(child);
+        }
+        self.start(&arguments, ChannelKind::Pipes)
     }
 }
 

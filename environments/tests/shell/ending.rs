@@ -100,3 +100,14 @@ async fn activity_is_reported_every_ten_seconds() {
     assert_eq!(reports.try_iter().collect::<Vec<_>>(), [1, 2, 3]);
     rig.pool.shutdown().await;
 }
+
+#[tokio::test]
+async fn a_local_command_leads_its_own_session_with_default_signals_and_is_reaped() {
+    let rig = Rig::new(Kind::Local, |_| {});
+    let stat = rig.run("read -r -a stat </proc/$$/stat; echo ${stat[0]} ${stat[4]} ${stat[5]}").await;
+    let [id, group, session] = stat.split(' ').collect::<Vec<_>>()[..] else { panic!("{stat}") };
+    assert_eq!((group, session), (id, id));
+    assert!(!std::path::Path::new("/proc").join(id).exists());
+    assert_eq!(rig.run("yes | head -n 1; echo ${PIPESTATUS[0]}").await, "y\n141");
+    rig.pool.shutdown().await;
+}

@@ -39,13 +39,14 @@ follow() {
 
 # Prints where each path that the policy cares about really is.
 landmarks() {
-  local path
+  local path places=()
   present=()
   for path; do
     resolved= hops=0
     if [ -e "$path" ] || [ -L "$path" ]; then resolve_parents "$path"; follow "$resolved"; present+=("$path"); fi
-    printf '%s\0' "$resolved"
+    places+=("$resolved")
   done
+  [ $# = 0 ] || printf '%s\0' "${places[@]}"
 }
 
 # Sets $content if the file is short and holds no NUL, without starting a process.

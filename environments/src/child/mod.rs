@@ -1,22 +1,24 @@
 //! The one place that starts a process on the host for a backend.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+mod reader;
+#[cfg(target_os = "linux")]
+mod unforked;
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::{Receiver, Sender};
-use tokio::process::{Child, Command};
+use tokio::net::unix::pipe::Sender;
+use tokio::process::Command;
 
+use self::reader::Reader;
 use crate::{ChannelKind, Error, Event, Process, StdinWriter};
 
-const CHUNK: usize = 64 << 10;
-/// The most that a pipe can hold. Anything past it was written after the shell ended.
-const MAX_PIPE_BYTES: usize = 1 << 20;
+/// A parent may have had these ignored.
+const RESET_SIGNALS: [i32; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGPIPE, libc::SIGQUIT, libc::SIGTERM];
 
 /// A host process in a session of its own, as a [`Process`] with a streaming stdin.
 #[derive(Debug)]
@@ -28,6 +30,31 @@ pub struct ChildProcess {
     exit_code: Option<i32>,
 }
 
+#[derive(Debug)]
+enum Child {
+    Forked(tokio::process::Child),
+    #[cfg(target_os = "linux")]
+    Unforked(unforked::Child),
+}
+
+impl Child {
+    fn id(&self) -> Option<u32> {
+        match self {
+            Self::Forked(child) => child.id(),
+            #[cfg(target_os = "linux")]
+            Self::Unforked(child) => child.id(),
+        }
+    }
+
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        match self {
+            Self::Forked(child) => child.wait().await,
+            #[cfg(target_os = "linux")]
+            Self::Unforked(child) => child.wait().await,
+        }
+    }
+}
+
 impl ChildProcess {
     /// Starts the command on pipes or on a terminal. It must be called inside a Tokio runtime.
     pub fn spawn(mut command: Command, kind: ChannelKind) -> io::Result<Self> {
@@ -35,17 +62,47 @@ impl ChildProcess {
             ChannelKind::Pipes => {
                 let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
                 command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
-                (stdin.1.into(), Reader::new(stdout.0.into())?, Reader::new(stderr.0.into())?)
+                (stdin.1.into(), stdout.0.into(), Some(stderr.0.into()))
             }
             ChannelKind::Pty => {
                 let (master, terminal) = open_pty()?;
                 command.stdin(terminal.try_clone()?).stdout(terminal.try_clone()?).stderr(Stdio::from(terminal));
-                (master.try_clone()?, Reader::new(master)?, Reader::default())
+                (master.try_clone()?, master, None)
             }
         };
-        let stdin = Some(Sender::from_owned_fd_unchecked(non_blocking(stdin)?)?);
         start_own_session(&mut command, kind);
-        Ok(Self { child: command.spawn()?, stdin, stdout, stderr, exit_code: None })
+        Self::start(stdin, stdout, Reader::new(stderr, Duration::ZERO)?, || command.spawn().map(Child::Forked))
+    }
+
+    /// A cheaper start for a shell that runs one script, where the kernel allows it. The directory is inherited.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn spawn_shell(
+        program: &std::path::Path,
+        arguments: &[&str],
+        variables: &std::collections::BTreeMap<String, String>,
+    ) -> io::Result<Self> {
+        /// Bash reports its state a line at a time, and a short command has ended by then.
+        const STDERR_DELAY: Duration = Duration::from_millis(4);
+
+        if !unforked::is_supported() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let streams = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
+        let spawn = || unforked::Child::spawn(program, arguments, variables, streams).map(Child::Unforked);
+        Self::start(stdin.1.into(), stdout.0.into(), Reader::new(Some(stderr.0.into()), STDERR_DELAY)?, spawn)
+    }
+
+    /// All that can fail comes before `spawn`, so that no child is left without an owner.
+    fn start(
+        stdin: OwnedFd,
+        stdout: OwnedFd,
+        stderr: Reader,
+        spawn: impl FnOnce() -> io::Result<Child>,
+    ) -> io::Result<Self> {
+        let stdin = Some(Sender::from_owned_fd_unchecked(non_blocking(stdin)?)?);
+        let stdout = Reader::new(Some(stdout), Duration::ZERO)?;
+        Ok(Self { child: spawn()?, stdin, stdout, stderr, exit_code: None })
     }
 }
 
@@ -91,8 +148,8 @@ fn start_own_session(command: &mut Command, kind: ChannelKind) {
     // SAFETY: between fork and exec the closure makes only async-signal-safe calls, with no pointers.
     unsafe {
         command.pre_exec(move || {
-            for ignored_by_a_parent in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-                libc::signal(ignored_by_a_parent, libc::SIG_DFL);
+            for signal in RESET_SIGNALS {
+                libc::signal(signal, libc::SIG_DFL);
             }
             if libc::setsid() == -1 || (kind == ChannelKind::Pty && libc::ioctl(0, libc::TIOCSCTTY as _, 0) == -1) {
                 return Err(io::Error::last_os_error());
@@ -124,59 +181,4 @@ fn non_blocking(descriptor: OwnedFd) -> io::Result<OwnedFd> {
         return Err(io::Error::last_os_error());
     }
     Ok(descriptor)
-}
-
-#[derive(Debug, Default)]
-struct Reader {
-    open: Option<Receiver>,
-    buffer: Vec<u8>,
-    read_after_exit: usize,
-}
-
-impl Reader {
-    fn new(descriptor: OwnedFd) -> io::Result<Self> {
-        Ok(Self {
-            open: Some(Receiver::from_owned_fd_unchecked(non_blocking(descriptor)?)?),
-            buffer: vec![0; 4_096],
-            read_after_exit: 0,
-        })
-    }
-
-    async fn read(&mut self) -> Option<Bytes> {
-        let read = self.open.as_mut()?.read(&mut self.buffer).await;
-        self.chunk(read)
-    }
-
-    /// What is in the pipe now, without waiting for whoever else holds it.
-    fn rest(&mut self) -> Option<Bytes> {
-        // Tokio would not read before it has heard that the pipe is ready, so this goes through a copy.
-        let copy = self.open.as_ref().filter(|_| self.read_after_exit < MAX_PIPE_BYTES)?.as_fd().try_clone_to_owned();
-        match copy.and_then(|copy| File::from(copy).read(&mut self.buffer)) {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => None,
-            read => self.chunk(read).inspect(|bytes| self.read_after_exit += bytes.len()),
-        }
-    }
-
-    fn chunk(&mut self, read: io::Result<usize>) -> Option<Bytes> {
-        // A terminal reports its end as an error.
-        let Ok(length @ 1..) = read else {
-            self.open = None;
-            return None;
-        };
-        let bytes = Bytes::copy_from_slice(&self.buffer[..length]);
-        if length == self.buffer.len() {
-            self.buffer.resize(CHUNK, 0);
-        }
-        Some(bytes)
-    }
-}
-
-impl Drop for Reader {
-    /// A descendant that still holds the pipe would die of SIGPIPE if nobody read it.
-    fn drop(&mut self) {
-        if let (Some(mut pipe), Ok(runtime)) = (self.open.take(), tokio::runtime::Handle::try_current()) {
-            let mut buffer = std::mem::take(&mut self.buffer);
-            runtime.spawn(async move { while let Ok(1..) = pipe.read(&mut buffer).await {} });
-        }
-    }
 }
