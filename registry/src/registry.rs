@@ -85,7 +85,8 @@ impl Registry {
         self.generation.subscribe().wait_for(|now| *now != seen).await.map_or(seen, |now| *now)
     }
 
-    fn touch(&self) {
+    /// Starts a new generation, for a change that the registry cannot see.
+    pub fn touch(&self) {
         self.generation.send_modify(|generation| *generation += 1);
     }
 
