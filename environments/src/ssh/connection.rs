@@ -15,6 +15,9 @@ use super::wire::{Wire, interest, poll};
 
 /// OpenSSH's default `MaxSessions`.
 const CHANNEL_LIMIT: usize = 10;
+/// libssh2 holds this much of a flood in memory.
+const WINDOW_BYTES: u32 = 1 << 20;
+const PACKET_BYTES: u32 = 32 << 10;
 const MISSED_KEEPALIVES: u32 = 3;
 const CLOSE_RECHECK: Duration = Duration::from_millis(100);
 const CHANNEL_REFUSED: ErrorCode = ErrorCode::Session(-21);
@@ -159,7 +162,8 @@ impl Switchboard {
         if self.spare.is_some() || self.channels() >= self.channel_limit {
             return Ok(self.spare.take());
         }
-        let channel = self.wire.complete(|| match self.wire.link.session.channel_session() {
+        let open = || self.wire.link.session.channel_open("session", WINDOW_BYTES, PACKET_BYTES, None);
+        let channel = self.wire.complete(|| match open() {
             Err(error) if error.code() == CHANNEL_REFUSED => Ok(None),
             opened => opened.map(Some),
         })?;

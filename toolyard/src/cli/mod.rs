@@ -6,6 +6,7 @@ mod doctor;
 mod env;
 mod flags;
 mod mcp;
+mod memory;
 mod run;
 mod signals;
 mod tools;
@@ -74,7 +75,10 @@ pub fn main() -> ExitCode {
     start_logging();
     let mut executor = match &cli.command {
         Command::Mcp(args) if args.serves_many_clients() => tokio::runtime::Builder::new_multi_thread(),
-        _ => tokio::runtime::Builder::new_current_thread(),
+        _ => {
+            memory::keep_the_heap_small();
+            tokio::runtime::Builder::new_current_thread()
+        }
     };
     match executor.enable_all().build() {
         Ok(executor) => {
