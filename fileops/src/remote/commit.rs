@@ -80,7 +80,13 @@ pub(crate) async fn commit(shell: &Shell, steps: &[Step]) -> Result<bool, Commit
         }
         false => unknown(cause),
     };
-    let output = match shell.raw(Script::new(run.script()).stdin(input)).await {
+    // Over a kept channel, a stdin costs two more processes than the same bytes in the script.
+    let script = if run.is_small() && !shell.capabilities().host {
+        Script::new(format!("inline=1 content={}\n{}", quote(&input), run.script()))
+    } else {
+        Script::new(format!("inline=\n{}", run.script())).stdin(input)
+    };
+    let output = match shell.raw(script).await {
         Ok(output) => output,
         Err(toolyard_environments::Error::Unavailable(cause)) => {
             return Err(CommitError::Failed { path: first.path().into(), cause });
@@ -121,12 +127,12 @@ impl Run<'_> {
         self.steps.iter().find_map(Step::origin).or(self.steps.first().map(Step::path)).unwrap_or_default()
     }
 
+    fn is_small(&self) -> bool {
+        matches!(self.steps, [only] if only.content().is_some_and(|bytes| suits_bash(bytes)))
+    }
+
     fn preamble(&self) -> String {
-        let small = if matches!(self.steps, [only] if only.content().is_some_and(|bytes| suits_bash(bytes))) {
-            "1"
-        } else {
-            ""
-        };
+        let small = if self.is_small() { "1" } else { "" };
         let settings = format!("id={} spare={} steps={} small={small}", self.id, quote(self.spare), self.steps.len());
         format!("{settings}\n{}journal_beside {}\n", compact(COMMIT), quote(self.anchor()))
     }

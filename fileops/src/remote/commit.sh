@@ -1,11 +1,11 @@
 # Changes all the files or none. New content is first written beside its file and checked, and only then
 # put in place. The host sets $id, $spare (a temporary directory), $steps and $small (the
-# input is short plain text), and numbers the steps.
+# input is short plain text), and numbers the steps. With $inline, that input is in $content already.
 # The last line printed is `done`, or what went wrong and the number of the step.
 
 staged=() leftovers=() kept=() undo=() new=() in_place=() spool= journal= copier=
 set -C
-((BASH_VERSINFO[0] >= 5)) || small=
+[ -n "$inline" ] || ((BASH_VERSINFO[0] >= 5)) || small=
 
 hold_signals() { trap '' HUP INT TERM PIPE; }
 trap 'fail interrupted 0' HUP INT TERM PIPE
@@ -73,7 +73,8 @@ receive() {
 
 # Writes the input, of $2 bytes, to $side without starting a process.
 receive_small() {
-  IFS= read -r -N "$2" content || fail incomplete "$1"
+  [ -n "$inline" ] || IFS= read -r -N "$2" content
+  ((${#content} == $2)) || fail incomplete "$1"
   printf %s "$content" >"$side" || fail failed "$1"
 }
 
