@@ -1,6 +1,7 @@
 //! Backend fixtures, the matrix, benchmarks and repository checks.
 
 mod bench;
+mod chart;
 mod cloud;
 mod fixture;
 mod graph;
@@ -27,6 +28,8 @@ enum Task {
     Graph(graph::Args),
     /// Run the benchmarks.
     Bench(bench::Args),
+    /// Draw the README's chart from the figures in docs/performance.md.
+    Chart,
     /// Make many calls and look for leaks.
     Soak(soak::Args),
 }
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
         Task::Matrix(args) => matrix::run(&args),
         Task::Graph(args) => graph::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Chart => chart::run(),
         Task::Soak(args) => soak::run(&args),
     };
     outcome.unwrap_or_else(|error| {
