@@ -74,7 +74,11 @@ async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept() {
 
     let pool = service.pool();
     run(&pool, "echo kept > note").await.unwrap();
+    let status = format!("/proc/{}/status", std::fs::read_to_string(&pid_file).unwrap());
     assert!(signal("KILL"));
+    // A request that reaches it while it is still dying rightly fails.
+    let is_dead = |status: String| status.contains("State:\tZ") && status.contains("Threads:\t1\n");
+    eventually("the sidecar is dead", || std::fs::read_to_string(&status).ok().is_none_or(is_dead)).await;
     let outcome = run_after_a_loss(&pool, "cat note").await;
     assert_eq!((outcome.unwrap().as_str(), service.sandboxes().len()), ("kept", 1));
     pool.shutdown().await;
