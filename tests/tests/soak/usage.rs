@@ -8,7 +8,8 @@ use crate::ledger::Ledger;
 const SAMPLES: usize = 20;
 /// What the allocator may add by itself, as a share and on top of that.
 const SLACK_PERCENT: usize = 10;
-const SLACK_KB: usize = 4_096;
+/// A short run over SSH grows by up to 5 MB after half time, and a full one by less.
+const SLACK_KB: usize = 8 << 10;
 
 /// Resident memory in kB, at even steps through the calls.
 pub(crate) struct Memory(Vec<usize>);
