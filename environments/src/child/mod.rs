@@ -4,13 +4,17 @@ mod reader;
 #[cfg(target_os = "linux")]
 mod unforked;
 
+use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rustix::fs::{self, Mode, OFlags};
+use rustix::pty;
+use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
 
@@ -159,26 +163,18 @@ fn start_own_session(command: &mut Command, kind: ChannelKind) {
     }
 }
 
-#[expect(unsafe_code)]
+/// Both ends are close-on-exec from the start. Those of `openpty` could leak into a shell that another thread starts.
 fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    let (mut master, mut terminal) = (0, 0);
-    let mut size = libc::winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: the pointers are to live locals or null, and on success nobody else owns the two descriptors.
-    let (master, terminal) = unsafe {
-        if libc::openpty(&mut master, &mut terminal, std::ptr::null_mut(), std::ptr::null_mut(), &raw mut size) == -1 {
-            return Err(io::Error::last_os_error());
-        }
-        (OwnedFd::from_raw_fd(master), OwnedFd::from_raw_fd(terminal))
-    };
-    // Clones are close-on-exec, which the originals are not.
-    Ok((master.try_clone()?, terminal.try_clone()?))
+    let open = |path: &CStr| fs::open(path, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
+    let master = open(c"/dev/ptmx")?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let terminal = open(&pty::ptsname(&master, Vec::new())?)?;
+    tcsetwinsize(&terminal, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
+    Ok((master, terminal))
 }
 
-#[expect(unsafe_code)]
 fn non_blocking(descriptor: OwnedFd) -> io::Result<OwnedFd> {
-    // SAFETY: the descriptor is open, and this fcntl takes no pointers.
-    if unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) } == -1 {
-        return Err(io::Error::last_os_error());
-    }
+    fs::fcntl_setfl(&descriptor, OFlags::NONBLOCK)?;
     Ok(descriptor)
 }

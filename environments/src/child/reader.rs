@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{Instant, sleep_until};
 
@@ -39,7 +39,7 @@ impl Reader {
             sleep_until(*self.watch_from.get_or_insert_with(|| Instant::now() + self.delay)).await;
         }
         self.watch();
-        let read = self.watched.as_mut()?.read(&mut self.buffer).await;
+        let read = read_past_false_end(self.watched.as_mut()?, &mut self.buffer).await;
         self.chunk(read)
     }
 
@@ -74,6 +74,14 @@ impl Reader {
     }
 }
 
+/// Linux can report a terminal's end while its last output is still on the way. A read that starts later waits for it.
+async fn read_past_false_end(source: &mut (impl AsyncRead + Unpin), buffer: &mut [u8]) -> io::Result<usize> {
+    match source.read(buffer).await {
+        Err(_) => source.read(buffer).await,
+        read => read,
+    }
+}
+
 impl Drop for Reader {
     /// A descendant that still holds the pipe would die of SIGPIPE if nobody read it.
     fn drop(&mut self) {
@@ -83,5 +91,22 @@ impl Drop for Reader {
             let mut buffer = std::mem::take(&mut self.buffer);
             runtime.spawn(async move { while let Ok(1..) = pipe.read(&mut buffer).await {} });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_util::io::StreamReader;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_terminal_has_ended_only_when_it_says_so_twice() {
+        let end = || Err(io::Error::from_raw_os_error(libc::EIO));
+        let mut terminal = StreamReader::new(futures_util::stream::iter([end(), Ok(&b"last"[..]), end(), end()]));
+        let mut buffer = [0; 4];
+        assert_eq!(read_past_false_end(&mut terminal, &mut buffer).await.unwrap(), 4);
+        assert_eq!(&buffer, b"last");
+        assert!(read_past_false_end(&mut terminal, &mut buffer).await.is_err());
     }
 }
