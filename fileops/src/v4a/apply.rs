@@ -1,6 +1,6 @@
 //! Finds each hunk's place through the fuzzy chain, and applies it.
 
-use super::hints::{hinted_lines, places_under};
+use super::hints::{follow, hinted_lines, places_under};
 use super::{Hunk, Sign};
 use crate::fuzzy::change::{Change, Row};
 use crate::fuzzy::decode::{Reading, readings};
@@ -87,12 +87,16 @@ pub fn apply(text: &str, hunks: &[Hunk]) -> Result<Applied, HunkError> {
 /// It `is_anchored` if the hunk before it was only context; the cursor is then the line after that.
 fn apply_first(applied: &mut Applied, hunks: &[Hunk], cursor: usize, is_anchored: bool) -> Result<usize, HunkFailure> {
     let source = Source::new(&applied.text);
-    let restored = with_unsigned_context(&source, &hunks[0]);
-    let hunk = restored.as_ref().unwrap_or(&hunks[0]);
+    let mut hunk = hunks[0].with_empty_lines_added(|hunk| has_every_blank_line(&source, hunk));
+    let blank_lines = hunk.take_leading_empty_lines();
+    let restored = with_unsigned_context(&source, &hunk);
+    let hunk = restored.as_ref().unwrap_or(&hunk);
     let readings = decodings(hunk);
     let attempts = attempts(hunk, &readings);
     let (attempt, place) = if attempts[0].change.old.is_empty() {
-        (&attempts[0], insertion_point(&source, hunk, cursor, is_anchored)?)
+        let point = insertion_point(&source, hunk, cursor, is_anchored)?;
+        let line = point + (point..source.len()).take(blank_lines).take_while(|line| source.is_blank(*line)).count();
+        (&attempts[0], Place::of_lines(line..line))
     } else {
         let (attempt, places) = find(&source, &attempts)?;
         (attempt, choose(&source, hunk, &hunks[1..], &attempt.change, places, cursor)?)
@@ -106,6 +110,12 @@ fn apply_first(applied: &mut Applied, hunks: &[Hunk], cursor: usize, is_anchored
     applied.forgiven.extend(place.forgiven_line(&source));
     applied.text = spliced(&applied.text, &[splice]);
     Ok(place.lines.start + written.saturating_sub(trailing_context))
+}
+
+fn has_every_blank_line(source: &Source, hunk: &Hunk) -> bool {
+    let change = plain_change(hunk);
+    let places = locate::places(source, &change).unwrap_or_default();
+    places.iter().any(|place| place.lines.len() >= change.old.len())
 }
 
 /// The hunk as it reads if its context was copied without signs, provided that only then its indentation fits.
@@ -193,22 +203,21 @@ fn blank_places(source: &Source, change: &Change) -> Vec<Place> {
 }
 
 /// A hunk that only adds goes after its hinted line or its anchor, or else at the end.
-fn insertion_point(source: &Source, hunk: &Hunk, cursor: usize, is_anchored: bool) -> Result<Place, HunkFailure> {
+fn insertion_point(source: &Source, hunk: &Hunk, cursor: usize, is_anchored: bool) -> Result<usize, HunkFailure> {
     if hunk.hints.is_empty() || hunk.at_end_of_file {
-        let line = match hunk.stated_line {
-            _ if hunk.at_end_of_file => source.len(),
-            _ if is_anchored => cursor,
-            Some(1) => 0,
+        return match hunk.stated_line {
+            _ if hunk.at_end_of_file => Ok(source.len()),
+            _ if is_anchored => Ok(cursor),
+            Some(1) => Ok(0),
             // Models miscount, so a number is believed only at the file's edges.
-            Some(line) if line <= source.len() => return Err(HunkFailure::OnlyNumbered),
-            _ => source.len(),
+            Some(line) if line <= source.len() => Err(HunkFailure::OnlyNumbered),
+            _ => Ok(source.len()),
         };
-        return Ok(Place::of_lines(line..line));
     }
     let lines = preferring(hinted_lines(source, &hunk.hints), |line| line + 1 >= cursor);
     match lines[..] {
         [] => Err(HunkFailure::HintNotFound),
-        [line] => Ok(Place::of_lines(line + 1..line + 1)),
+        [line] => Ok(line + 1),
         _ => Err(Refusal::ambiguous(source, lines.iter().map(|line| *line..line + 1)).into()),
     }
 }
@@ -239,11 +248,11 @@ fn choose(
         places.retain(|place| last_filled.is_none_or(|last| place.lines.end > last));
         places = preferring(best(places), |place| place.lines.end == source.len());
     }
-    let hinted = hinted_lines(source, &hunk.hints);
+    let (hinted, followed) = follow(source, &hunk.hints);
+    if followed < hunk.hints.len() && !hunk.has(Sign::Context) {
+        return Err(HunkFailure::HintNotFound);
+    }
     if hinted.is_empty() {
-        if !hunk.hints.is_empty() && !hunk.has(Sign::Context) {
-            return Err(HunkFailure::HintNotFound);
-        }
         places = ahead(places);
     } else {
         places = hinted.iter().flat_map(|line| places_under(source, *line, &places, ahead)).collect();

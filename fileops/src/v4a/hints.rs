@@ -1,33 +1,38 @@
 //! Follows `@@` hints to the part of the file that they name.
 
-use std::ops::Range;
-
 use memchr::memmem;
 
+use super::outline::{block, lies_between_blocks};
 use crate::fuzzy::locate::Place;
 use crate::fuzzy::source::Source;
-use crate::fuzzy::tokens::{indent, key};
+use crate::fuzzy::tokens::key;
 
 /// A hint that fits more lines than this says nothing.
 const MAX_HINTED_LINES: usize = 256;
 
 /// The lines that the innermost hint can mean. There are none if some hint is not in the file.
 pub(super) fn hinted_lines(source: &Source, hints: &[String]) -> Vec<usize> {
-    let Some((outermost, inner)) = hints.split_first() else { return Vec::new() };
-    let mut lines = lines_like(source, outermost);
-    for hint in inner {
-        if lines.is_empty() || lines.len() > MAX_HINTED_LINES {
-            break;
-        }
+    let (lines, followed) = follow(source, hints);
+    if followed == hints.len() { lines } else { Vec::new() }
+}
+
+/// Follows the hints inwards as far as the file has them. Returns the lines that the last can mean, and their count.
+pub(super) fn follow(source: &Source, hints: &[String]) -> (Vec<usize>, usize) {
+    let mut lines: Vec<usize> = Vec::new();
+    for (followed, hint) in hints.iter().enumerate() {
         let candidates = lines_like(source, hint);
         let next = |outer: &usize| {
             let first = *candidates.get(candidates.partition_point(|line| line <= outer))?;
             block(source, *outer).is_none_or(|block| block.contains(&first)).then_some(first)
         };
-        lines = lines.iter().filter_map(next).collect();
-        lines.dedup();
+        let mut inner = if followed == 0 { candidates.clone() } else { lines.iter().filter_map(next).collect() };
+        inner.dedup();
+        if inner.is_empty() || inner.len() > MAX_HINTED_LINES {
+            return (lines, followed);
+        }
+        lines = inner;
     }
-    if lines.len() > MAX_HINTED_LINES { Vec::new() } else { lines }
+    (lines, hints.len())
 }
 
 /// The lines that equal the hint, or else those that hold it without splitting a word.
@@ -51,22 +56,6 @@ fn lines_like(source: &Source, hint: &str) -> Vec<usize> {
     holding.into_iter().map(|(number, _)| number).filter(|number| fits(source.line(*number))).collect()
 }
 
-/// The lines nested under this one, if any are. Brackets, comments and labels at its own depth do not end them.
-fn block(source: &Source, head: usize) -> Option<Range<usize>> {
-    let depth = indent(source.line(head)).len();
-    let is_deeper = |line: usize| !source.is_blank(line) && indent(source.line(line)).len() > depth;
-    let starts_another = |line: usize| {
-        let text = source.line(line).trim();
-        let is_label = text.strip_suffix(':').is_some_and(|name| name.chars().all(|c| c == '_' || c.is_alphanumeric()));
-        let under_brace = || source.line(head).contains('(') && !source.line(head).trim_end().ends_with(':');
-        text.starts_with(|c: char| c.is_alphanumeric() || "_@[\"'<-".contains(c))
-            && text != "where"
-            && !(is_label && under_brace())
-    };
-    let end = (head + 1..source.len()).find(|line| !is_deeper(*line) && starts_another(*line)).unwrap_or(source.len());
-    (head + 1..end).any(is_deeper).then_some(head..end)
-}
-
 /// The places that a hinted line leads to. More than one means that the hint does not decide.
 pub(super) fn places_under(
     source: &Source,
@@ -86,11 +75,10 @@ pub(super) fn places_under(
         let adjacent = inside.iter().find(|place| place.lines.start == head + 1 || place.lines.start == head);
         return adjacent.map_or_else(|| inside.clone(), |place| vec![place.clone()]);
     }
-    // Past the hinted block, nested lines belong to some other block.
-    let depth = indent(source.line(head)).len();
-    let is_outer = |line: usize| !source.is_blank(line) && indent(source.line(line)).len() <= depth;
-    let mut following =
-        best(after.filter(|place| block.is_none() || place.lines.clone().any(is_outer)).cloned().collect());
+    // Past the hinted block, a place that lies wholly inside another is not the one meant.
+    let is_allowed =
+        |place: &&Place| block.is_none() || place.lines.clone().any(|line| lies_between_blocks(source, head, line));
+    let mut following = best(after.filter(is_allowed).cloned().collect());
     if block.is_none() {
         following.truncate(1);
     }

@@ -11,8 +11,10 @@
 //! ```
 
 mod apply;
+mod empty_lines;
 mod frame;
 mod hints;
+mod outline;
 mod parse;
 
 pub use self::apply::{Applied, HunkError, HunkFailure, apply};
@@ -53,6 +55,8 @@ pub struct Hunk {
     lines: Vec<(Sign, String)>,
     /// The indices of the lines of context that came without their leading space.
     unsigned: Vec<usize>,
+    /// The indices of the lines that came wholly empty. They are context until shown otherwise.
+    empty: Vec<usize>,
     /// Where a unified diff's header says that the new lines start, from 1.
     stated_line: Option<usize>,
     at_end_of_file: bool,

@@ -99,6 +99,9 @@ impl Parser {
             path if path.split('/').any(|part| part == "..") => {
                 self.fail(format!("{path} holds `..`. Give an absolute path"))
             }
+            path if ["\\n+", "\\n@@", "\\n***"].iter().any(|start| path.contains(start)) => {
+                self.fail("its line breaks came written out as `\\n`. Send real ones")
+            }
             path => Ok(path.to_owned()),
         }
     }
@@ -213,6 +216,7 @@ fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str, empty_lines: usize) {
     }
     // Empty lines between a file's header and its first line only set them apart.
     let empty_lines = if is_first_line { 0 } else { empty_lines };
+    hunk.empty.extend(hunk.lines.len()..hunk.lines.len() + empty_lines);
     hunk.lines.extend(std::iter::repeat_n((Sign::Context, String::new()), empty_lines));
     hunk.unsigned.extend((!line.starts_with(['+', '-', ' '])).then_some(hunk.lines.len()));
     hunk.lines.push(match line.split_at_checked(1) {

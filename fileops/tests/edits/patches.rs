@@ -44,6 +44,7 @@ fn a_broken_patch_is_refused_with_its_line() {
         ("*** Add File: a\n+one\ntwo", 3, "starts with `+`"),
         ("*** Add File:\n+one", 1, "path is missing"),
         ("*** Delete File: a/../../b", 1, "`..`"),
+        (r"*** Add File: a\n+one", 1, "written out"),
         ("*** Delete File: a\n*** Move to: b", 2, "after `*** Update File:`"),
         ("*** Move File: a b", 1, "OLD -> NEW"),
         ("*** Delete File: a\n*** Rename File: b", 2, "no V4A marker"),
@@ -166,4 +167,48 @@ fn context_copied_without_signs_does_not_shift_new_lines() {
     assert_eq!(patched(file, "def f():\n    a\n-    b\n+    c").unwrap(), "def f():\n    a\n    c\n");
     assert_eq!(patched("/**\n * a\n */\n", " * a\n+ * b\n */").unwrap(), "/**\n * a\n * b\n */\n");
     assert_eq!(patched("k:\n a\n b\n", " a\n+x\n b").unwrap(), "k:\n a\n x\n b\n");
+}
+
+#[test]
+fn an_empty_line_between_added_lines_is_added_unless_the_file_has_it_there() {
+    let file = "def a():\n    x = 1\n\n    return x\n";
+    assert_eq!(
+        patched(file, "@@\n+def b(): pass\n\n+def c(): pass").unwrap(),
+        format!("{file}def b(): pass\n\ndef c(): pass\n")
+    );
+    assert_eq!(patched("f:\n  1\n\ng:\n", "@@ f:\n+  x\n\n+  y").unwrap(), "f:\n  x\n\n  y\n  1\n\ng:\n");
+    assert_eq!(patched("a\nb\n", "@@\n a\n+x\n\n+y\n b").unwrap(), "a\nx\n\ny\nb\n");
+    assert_eq!(patched("a\n\nb\n", "@@\n a\n+x\n\n+y\n b").unwrap(), "a\nx\n\ny\nb\n");
+    assert_eq!(patched("a\nold\n\nb\n", "@@\n a\n-old\n+x\n\n+y").unwrap(), "a\nx\n\ny\n\nb\n");
+}
+
+#[test]
+fn empty_lines_alone_do_not_place_a_hunk() {
+    assert_eq!(patched("a\n\nb\n", "@@\n\n+x").unwrap(), "a\n\nb\nx\n");
+    assert_eq!(patched("a\n\nb\n", "@@ a\n\n+x").unwrap(), "a\n\nx\nb\n");
+    assert_eq!(patched("a\nb\n\nc\n", "@@ a\n\n+x").unwrap(), "a\nx\nb\n\nc\n");
+}
+
+#[test]
+fn a_hunk_stays_in_the_section_or_definition_that_its_hint_heads() {
+    for (template, hint) in [
+        ("[a]\nk = 0\n[a.sub]\nFIRST\n\n[b]\nSECOND\n", "[a]"),
+        ("## A\n# code\n### Sub\nFIRST\n## B\nSECOND\n", "## A"),
+        ("@get(\n  'a',\n)\n@cached\ndef a():\n  FIRST\n@post\ndef b():\n  SECOND\n", "@get("),
+        ("#[test]\nfn a() {\n  FIRST\n}\nfn b() {\n  SECOND\n}\n", "#[test]"),
+    ] {
+        let file = |first: &str| template.replace("FIRST", first).replace("SECOND", "v = 1");
+        let margin = if template.contains(" FIRST") { "  " } else { "" };
+        let hunk = format!("@@ {hint}\n-{margin}v = 1\n+{margin}v = 2");
+        assert_eq!(patched(&file("v = 1"), &hunk).unwrap(), file("v = 2"));
+        assert!(matches!(patched(&file("v = 2"), &hunk).unwrap_err().failure, HunkFailure::Elsewhere(_)), "{hint}");
+    }
+}
+
+#[test]
+fn an_outer_hint_holds_when_an_inner_one_is_not_found() {
+    let file = "class A:\n  def f():\n    x\n    y\nclass B:\n  def g():\n    z\n";
+    let hunk = |class: &str| format!("@@ class {class}:\n@@ def h():\n     x\n-    y\n+    w");
+    assert!(matches!(patched(file, &hunk("B")).unwrap_err().failure, HunkFailure::Elsewhere(_)));
+    assert_eq!(patched(file, &hunk("A")).unwrap(), file.replace('y', "w"));
 }
