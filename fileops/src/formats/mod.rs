@@ -1,5 +1,6 @@
 //! What the bytes of a file mean: text encodings, documents, images and syntax.
 
+mod charset;
 pub(crate) mod documents;
 pub(crate) mod lint;
 pub(crate) mod text;

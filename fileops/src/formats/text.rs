@@ -1,14 +1,13 @@
 //! Turns a file's bytes into text, and text back into exactly such bytes.
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use similar::DiffTag;
 
+use super::charset::{declared, detected, named};
 use crate::fuzzy::BOM;
 use crate::fuzzy::change::diff;
 
 const SNIFF_BYTES: usize = 8_192;
-const DETECTION_BYTES: usize = 32 << 10;
 /// An invalid byte in a UTF-8 file is carried as this private-use character plus its value.
 const STRAY_BASE: u32 = 0x10_ff00;
 
@@ -136,7 +135,9 @@ fn decode_narrow(bytes: &[u8]) -> (String, Codec) {
     let valid =
         || bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|character| !character.is_ascii());
     let invalid = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
-    if (bytes.starts_with(BOM.as_bytes()) || valid().count() > invalid) && valid().all(|c| stray_byte(c).is_none()) {
+    let is_cut_short = std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none());
+    let mostly_valid = valid().count() > invalid - usize::from(is_cut_short);
+    if (bytes.starts_with(BOM.as_bytes()) || mostly_valid) && valid().all(|c| stray_byte(c).is_none()) {
         let stray = |byte: &u8| char::from_u32(STRAY_BASE + u32::from(*byte));
         let text =
             bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(stray)));
@@ -148,26 +149,7 @@ fn decode_narrow(bytes: &[u8]) -> (String, Codec) {
     };
     // Windows-1252 gives every byte a character of its own.
     let any_bytes = || (WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(), Codec::Legacy(WINDOWS_1252));
-    declared(bytes).and_then(round_trip).or_else(|| round_trip(detected(bytes))).unwrap_or_else(any_bytes)
-}
-
-/// The encoding that a Python, XML or HTML file names near its start.
-fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(512)]);
-    let (_, rest) = ["coding:", "coding=", "charset="].iter().find_map(|key| start.split_once(key))?;
-    let label = rest
-        .trim_start_matches([' ', '"', '\''])
-        .split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c))
-        .next()?;
-    Encoding::for_label(label.as_bytes()).or_else(|| Encoding::for_label(label.replace('-', "").as_bytes()))
-}
-
-fn detected(bytes: &[u8]) -> &'static Encoding {
-    let start = Encoding::ascii_valid_up_to(bytes).saturating_sub(64);
-    let end = bytes.len().min(start + DETECTION_BYTES);
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&bytes[start..end], end == bytes.len());
-    detector.guess(None, Utf8Detection::Deny)
+    named(bytes).and_then(round_trip).or_else(|| round_trip(detected(bytes))).unwrap_or_else(any_bytes)
 }
 
 impl Format {
@@ -179,6 +161,19 @@ impl Format {
                 Some(format!("UTF-{}{}", 8 * bytes, if big_endian { "BE" } else { "LE" }))
             }
             Codec::Legacy(encoding) => Some(encoding.name().to_owned()),
+        }
+    }
+
+    /// The format for a text that goes from `old` to `new`. Only its declaration tells what an ASCII file is stored as.
+    /// Fails with the name that `new` declares, if the edit makes a true declaration false.
+    pub(crate) fn for_edit(self, old: &str, new: &str) -> Result<Self, &'static str> {
+        let Some(wanted) = declared(new).filter(|_| !self.bom && !old.is_empty() && !new.is_ascii()) else {
+            return Ok(self);
+        };
+        match self.codec {
+            Codec::Utf8 if wanted != UTF_8 && old.is_ascii() => Ok(Self { codec: Codec::Legacy(wanted), ..self }),
+            Codec::Legacy(stored) if stored != wanted && declared(old) == Some(stored) => Err(wanted.name()),
+            _ => Ok(self),
         }
     }
 
@@ -277,11 +272,31 @@ mod tests {
     fn legacy_text_is_read_as_written() {
         for (encoding, text) in [
             (WINDOWS_1252, "Le café coûte 3 €, déjà payé.\n"),
+            (WINDOWS_1252, "item,price\ntea,£2.50\ncake,£3.10\n"),
+            (WINDOWS_1252, "10 µs\n"),
+            (WINDOWS_1252, "# naïve\n"),
+            (encoding_rs::WINDOWS_1250, "Była sobie mała łódka, która płynęła po jeziorze.\n"),
+            (encoding_rs::SHIFT_JIS, "# テストのデータ\n"),
             (encoding_rs::SHIFT_JIS, "// 設定ファイルを読み込みます。\n"),
             (encoding_rs::GBK, "# 读取配置文件并且返回结果\n"),
             (encoding_rs::KOI8_R, "# coding: koi8-r\nда = 1\n"),
         ] {
             assert_eq!(decode(&encoding.encode(text).0).unwrap().0, text);
+        }
+        assert!(decode(b"caf\xc3\xa9 \xe6\x97").unwrap().0.starts_with("café "));
+    }
+
+    #[test]
+    fn an_ascii_file_takes_new_characters_in_the_encoding_that_it_declares() {
+        for (head, wanted) in [
+            ("<?xml version=\"1.0\" encoding=\"ISO-8859-1\"?>\n", &b"\xe9"[..]),
+            ("#!/usr/bin/python\n# -*- coding: latin-1 -*-\n", b"\xe9"),
+            ("<html><head><META charset=windows-1252>\n", b"\xe9"),
+            ("<?xml version=\"1.0\" encoding=\"utf-16\"?>\n", "é".as_bytes()),
+            ("open(name, encoding=\"latin-1\")\n", "é".as_bytes()),
+        ] {
+            let ((old, format), new) = (decode(head.as_bytes()).unwrap(), format!("{head}é"));
+            assert_eq!(format.for_edit(&old, &new).unwrap().encode(&new).unwrap(), [head.as_bytes(), wanted].concat());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The fifth strategy: undoes what a model did to both strings in passing them on.
 //! A decoding applies only if it changes the old text; the new text alone is no evidence.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::tokens::is_blank;
@@ -196,7 +197,16 @@ fn without_numbers(reading: &Reading) -> Option<Reading> {
     let strip = |text: &str| -> String {
         text.lines().flat_map(|line| [split_number(line, separator).map_or(line, |(_, text)| text), "\n"]).collect()
     };
-    Some(Reading { old: strip(&reading.old), new: strip(&reading.new), whole_lines: true, ..*reading })
+    let old = strip(&reading.old);
+    // Where the file's own lines start with a number, one number on a new line may be the data's.
+    let has_numbers = |text: &str| text.lines().any(|line| split_number(line, separator).is_some());
+    let repeats_old = || {
+        let old: HashSet<&str> = reading.old.lines().filter(|line| !is_blank(line)).collect();
+        reading.new.lines().any(|line| old.contains(line))
+    };
+    let new = strip(&reading.new);
+    let new = if has_numbers(&old) && !has_numbers(&new) && !repeats_old() { reading.new.clone() } else { new };
+    Some(Reading { old, new, whole_lines: true, ..*reading })
 }
 
 fn without_fence(reading: &Reading) -> Option<Reading> {

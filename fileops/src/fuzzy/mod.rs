@@ -4,6 +4,7 @@
 //! each names the differences it forgives, and anything else is a [`Refusal`].
 
 pub(crate) mod change;
+mod columns;
 pub(crate) mod decode;
 mod exact;
 mod indent;

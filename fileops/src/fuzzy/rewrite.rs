@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::change::{Change, Row};
+use super::columns::{added_heredocs, item_key_column};
 use super::indent::Indents;
 use super::locate::{Place, keeps_cut_lines};
 use super::merge::{Typography, merge};
@@ -96,6 +97,9 @@ fn new_lines(source: &Source, change: &Change, place: &Place, layout: &Layout) -
         let line = row.old().and_then(|old| layout.at[old]);
         near = line.unwrap_or(near);
         match (*row, line) {
+            (Row::Pair(_, new) | Row::Insert(new), _) if writer.is_in_heredoc(new) => {
+                lines.push((writer.verbatim(new)?, near));
+            }
             (Row::Pair(old, new), Some(line)) => lines.push((writer.edited(old, new, line)?, line)),
             (Row::Pair(..), None) => {
                 // A blank line that the file lacks is written only to set off what is added beyond the block's edge.
@@ -124,6 +128,9 @@ struct Writer<'a> {
     seen: usize,
     /// The indentation of the last filled line written, as typed and as written.
     previous: Option<(&'a str, String)>,
+    heredocs: Vec<Range<usize>>,
+    /// For each open YAML list item, the column of its keys, as typed and as written.
+    items: Vec<(usize, usize)>,
 }
 
 impl<'a> Writer<'a> {
@@ -138,7 +145,33 @@ impl<'a> Writer<'a> {
                 moved.insert(trim(typed), body(found));
             }
         }
-        Some(Self { source, change, place, indents, typography, moved, seen: 0, previous: None })
+        let (heredocs, items) = (if indents.is_literal() { Vec::new() } else { added_heredocs(change) }, Vec::new());
+        Some(Self { source, change, place, indents, typography, moved, seen: 0, previous: None, heredocs, items })
+    }
+
+    fn is_in_heredoc(&self, new: usize) -> bool {
+        self.heredocs
+            .get(self.heredocs.partition_point(|lines| lines.end <= new))
+            .is_some_and(|lines| lines.contains(&new))
+    }
+
+    /// If the model's margin is not the file's, the closing word could belong at either, as in a script inside YAML.
+    fn verbatim(&self, new: usize) -> Option<String> {
+        self.indents.translate("").is_none_or(|margin| margin.is_empty()).then(|| self.change.new[new].to_owned())
+    }
+
+    fn note_item(&mut self, typed: &str, written: String) -> String {
+        self.items.truncate(self.items.partition_point(|item| item.0 <= indent(typed).len()));
+        self.items.extend(item_key_column(typed).zip(item_key_column(&written)).filter(|_| !self.indents.is_literal()));
+        written
+    }
+
+    /// The margin of a line inside a list item, which keeps its distance from the item's keys.
+    fn margin_in_item(&self, typed: &str) -> Option<String> {
+        let &(keys, written) = self.items[..self.items.partition_point(|item| item.0 <= typed.len())].last()?;
+        let width = |typed: &str| self.indents.translate(typed).filter(|x| !x.contains('\t')).map(|x| x.len());
+        let deeper = width(typed)?.checked_sub(width(&" ".repeat(keys))?)?;
+        Some(" ".repeat(written + deeper))
     }
 
     fn edited(&mut self, old: usize, new: usize, line: usize) -> Option<String> {
@@ -152,7 +185,8 @@ impl<'a> Writer<'a> {
         let margin = if indent(old) == indent(new) { indent(found).to_owned() } else { self.margin(indent(new))? };
         let is_edge = self.seen == 0 && self.indents.edge.is_some();
         self.previous = Some((if is_edge { indent(found) } else { indent(new) }, margin.clone()));
-        Some(margin + &merge(body(old), body(new), body(found), &self.typography))
+        let text = merge(body(old), body(new), body(found), &self.typography);
+        Some(self.note_item(new, margin + &text))
     }
 
     fn added(&mut self, new: usize) -> Option<String> {
@@ -164,7 +198,7 @@ impl<'a> Writer<'a> {
         self.previous = Some((indent(new), margin.clone()));
         let text =
             self.moved.get(trim(new)).map_or_else(|| self.typography.respell(body(new)), |line| (*line).to_owned());
-        Some(margin + &text)
+        Some(self.note_item(new, margin + &text))
     }
 
     fn margin(&self, typed: &str) -> Option<String> {
@@ -173,7 +207,7 @@ impl<'a> Writer<'a> {
                 Some(found.into())
             }
             (None, Some((previous, written))) if *previous == typed => Some(written.clone()),
-            _ => self.indents.translate(typed),
+            _ => self.margin_in_item(typed).or_else(|| self.indents.translate(typed)),
         }
     }
 }

@@ -227,6 +227,12 @@ impl Site {
                  Use patch, and leave that line out."
             )));
         }
+        let format = format.for_edit(old, new).map_err(|declared| {
+            tool_error(format!(
+                "{path} is stored as {}, but the new text declares {declared}. Convert the file with iconv first.",
+                format.encoding().unwrap_or_default()
+            ))
+        })?;
         let bytes = format.encode(new).map_err(|character| {
             tool_error(format!(
                 "{path} is stored as {}, which has no {character:?}. Use another character, or convert the file with iconv.",

@@ -9,8 +9,8 @@ use toolyard_registry::{CallContext, Tool, async_trait};
 use super::edit::{Done, Plan, Site};
 use super::unified::Diff;
 use super::{Files, compute, transaction};
-use crate::formats::extension;
 use crate::formats::lint::lint;
+use crate::formats::{documents, extension};
 use crate::fuzzy::{self, Excerpt, Occurrences, Reason};
 use crate::remote::{Snapshot, Step};
 use crate::v4a;
@@ -111,6 +111,7 @@ fn plan(site: &Site, old: &str, new: &str, occurrences: Occurrences) -> Result<P
         with_excerpts(error, site, file, ambiguous, &refusal.excerpts)
     })?;
     let bytes = site.encode(&file.path, format, &before, &edit.text)?;
+    check_notebook_survives(file, &bytes)?;
     let secret = site.policy.is_secret(file);
     let mut diff = Diff::default();
     let (from, to) = if secret { ("", "") } else { (before.as_str(), edit.text.as_str()) };
@@ -128,6 +129,19 @@ fn plan(site: &Site, old: &str, new: &str, occurrences: Occurrences) -> Result<P
     let step =
         Step::Replace { path: file.target.clone(), old: site.bytes(file)?.clone(), new: bytes, links: file.links };
     Ok(Plan { steps: vec![step], reply, authored: None })
+}
+
+/// `read_file` shows a notebook's cells unescaped, so text that is typed to match that view can break its JSON.
+fn check_notebook_survives(file: &Snapshot, new: &[u8]) -> Result<(), ToolError> {
+    let opens = |bytes: &[u8]| documents::extract("ipynb", bytes).is_some_and(|text| text.is_ok());
+    if extension(&file.target) == "ipynb" && file.bytes.as_deref().is_some_and(opens) && !opens(new) {
+        return Err(tool_error(format!(
+            "{} was not changed, since it would no longer open. read_file shows a notebook's cells, but patch edits its \
+             JSON: escape line breaks and quotes as JSON does.",
+            file.path
+        )));
+    }
+    Ok(())
 }
 
 /// Quotes the file beside the error, where nothing is cleaned or cut.

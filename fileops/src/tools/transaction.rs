@@ -117,6 +117,16 @@ impl<'a> Play<'a> {
                 place.path
             )));
         }
+        let is_inside = |name: &str| name.strip_prefix(&place.entry).is_some_and(|rest| rest.starts_with('/'));
+        let holds = |name: &str| place.entry.strip_prefix(name).is_some_and(|rest| rest.starts_with('/'));
+        if let Some((other, _)) =
+            self.names.iter().find(|(name, file)| file.is_some() && (is_inside(name) || holds(name)))
+        {
+            return Err(tool_error(format!(
+                "{} and {other} cannot both be files, since one lies inside the other, so nothing was changed.",
+                place.path
+            )));
+        }
         place.obstacle().filter(|_| !place.is_link()).map_or(Ok(()), |obstacle| Err(tool_error(obstacle)))
     }
 

@@ -1,8 +1,8 @@
 //! What each strategy forgives, and what the file holds afterwards.
 
-use toolyard_fileops::fuzzy::{Occurrences, Strategy, replace};
+use toolyard_fileops::fuzzy::{Occurrences, Reason, Strategy, replace};
 
-use crate::edited;
+use crate::{edited, refused};
 
 const BLOCK: &str = "def total(rows):\n    # add every price\n    amount = 0\n    for row in rows:\n        \
                      amount += row.price\n    return amount\n";
@@ -179,4 +179,37 @@ fn replace_all_fits_each_place_to_its_own_indentation() {
 fn new_lines_get_crlf_when_only_the_old_text_was_quoted_with_it() {
     assert_eq!(edited("a\r\nb\r\n", "a\r\nb", "a\nc\nd"), "a\r\nc\r\nd\r\n");
     assert_eq!(edited("a\r\nb\r\n", "a\r\nb", "a\nb"), "a\nb\r\n");
+}
+
+#[test]
+fn the_keys_of_a_new_list_item_stay_aligned_in_another_unit() {
+    let (old, item) = (
+        "  build:\n    name: x",
+        "\n    steps:\n      - uses: y\n        with:\n          a: 1\n        run: z\n    b: 2",
+    );
+    let file = "jobs:\n    build:\n        name: x\n";
+    let added = "        steps:\n            - uses: y\n              with:\n                  a: 1\n              run: z\n        b: 2\n";
+    assert_eq!(edited(file, old, &format!("{old}{item}")), format!("{file}{added}"));
+    let (old, item) = (
+        "    build:\n        name: x",
+        "\n        steps:\n        -   uses: y\n            with:\n                a: 1",
+    );
+    let (file, added) =
+        ("jobs:\n  build:\n    name: x\n", "    steps:\n    -   uses: y\n        with:\n          a: 1\n");
+    assert_eq!(edited(file, old, &format!("{old}{item}")), format!("{file}{added}"));
+}
+
+#[test]
+fn a_new_here_document_is_never_indented() {
+    let (old, new) = ("if a; then\n    echo hi\nfi", "if a; then\n    cat <<'EOF'\nhi\n    there\nEOF\nfi");
+    assert_eq!(edited("if a; then\n\techo hi\nfi\n", old, new), "if a; then\n\tcat <<'EOF'\nhi\n    there\nEOF\nfi\n");
+    assert_eq!(refused("f() {\n    if a; then\n        echo hi\n    fi\n}\n", old, new).reason, Reason::Nesting);
+}
+
+#[test]
+fn numbers_that_are_data_stay_when_pasted_ones_go() {
+    for new in ["1|ash\n2|elm", "2|1|ash\n3|2|elm"] {
+        assert_eq!(edited("id|name\n1|ash\n2|oak\n", "2|1|ash\n3|2|oak", new), "id|name\n1|ash\n2|elm\n");
+    }
+    assert_eq!(edited("id|name\n1|ash\n", "1|id|name\n2|1|ash", "1|id|name"), "id|name\n");
 }

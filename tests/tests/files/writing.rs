@@ -100,9 +100,10 @@ async fn a_patch_that_fails_anywhere_changes_nothing() {
         (&["*** Add File: d", "+X"], "already exists"),
         (&["*** Delete File: b"], "not found"),
         (&["*** Update File: alias", "-A", "+Y"], "are one file"),
-        // These two pass every check, and fail after the other files have changed.
+        (&["*** Move File: d -> n/n/d"], "lies inside"),
+        (&["*** Add File: x/y", "+X"], "lies inside"),
+        // This passes every check, and fails after the other files have changed.
         (&[too_long.as_str()], "too long"),
-        (&["*** Move File: d -> n/n/d"], "nothing was changed"),
     ] {
         fails(desk.patch(&[&start, end].concat()).await, cause);
         assert_eq!(desk.tree().await, before, "{end:?}");
@@ -118,5 +119,20 @@ async fn a_patch_is_applied_when_the_unused_parameters_are_filled_in() {
         .call("patch", json!({"mode": "replace", "path": "", "old_string": "", "new_string": "", "patch": patch}))
         .await);
     assert_eq!(desk.bytes("a").await, b"A\n");
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn an_edit_that_would_leave_a_file_unreadable_is_refused() {
+    let desk = Desk::new().await;
+    let notebook = r#"{"cells": [{"cell_type": "code", "source": ["y = 2"], "outputs": []}], "nbformat": 4}"#;
+    desk.put("n.ipynb", notebook).await;
+    fails(desk.replace("n.ipynb", "y = 2", "y = 2\nz = 3").await, "no longer open");
+    ok(desk.replace("n.ipynb", "y = 2", r"y = 2\nz = 3").await);
+    assert_eq!(desk.bytes("n.ipynb").await, notebook.replace("y = 2", r"y = 2\nz = 3").as_bytes());
+    let latin = b"# coding: latin-1\nprint('caf\xe9')\n";
+    desk.put("a.py", latin).await;
+    fails(desk.replace("a.py", "latin-1", "utf-8").await, "iconv");
+    assert_eq!(desk.bytes("a.py").await, latin);
     desk.finish().await;
 }
