@@ -117,11 +117,12 @@ impl Environment {
         self.login.get_or_init(Login::default)
     }
 
-    pub(crate) fn new_tree(&self) -> Result<Tree, Error> {
+    pub(crate) fn new_tree(&self, owner: &str) -> Result<Tree, Error> {
         if self.closing.is_cancelled() {
             return Err(Error::Unavailable("The environment has been closed.".into()));
         }
-        Ok(Tree { marker: format!("{}.{}.", self.id, self.calls.fetch_add(1, Ordering::Relaxed)), ..Tree::default() })
+        let call = self.calls.fetch_add(1, Ordering::Relaxed);
+        Ok(Tree { marker: format!("{}.{owner}{call}.", self.id), ..Tree::default() })
     }
 
     pub(crate) fn track(&self, tree: &Tree) {
@@ -145,6 +146,12 @@ impl Environment {
 
     pub(crate) async fn kill(&self, tree: &Tree) {
         self.sweep(std::slice::from_ref(tree), &tree.marker, self.grace_polls()).await;
+    }
+
+    /// Ends what the scripts left running whose owner starts with this.
+    #[cfg(feature = "tools")]
+    pub(crate) async fn kill_owned(&self, owner: &str) {
+        self.sweep(&[], &format!("{}.{owner}", self.id), self.grace_polls()).await;
     }
 
     fn grace_polls(&self) -> i64 {

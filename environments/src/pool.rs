@@ -160,6 +160,13 @@ impl Pool {
         lock(&self.slot(task).agents).remove(agent);
     }
 
+    /// The task's environment, if it is open. A lock that is held for long means that it is opening or closing.
+    #[cfg(feature = "tools")]
+    pub(crate) async fn lease_if_open(&self, task: &str) -> Option<Lease> {
+        let open = tokio::time::timeout(Duration::from_secs(2), self.slot(task).open.lock()).await.ok()?.clone();
+        open.filter(|environment| !environment.closing.is_cancelled()).map(Lease::new)
+    }
+
     /// Ends every command, and whatever they left running, and lets go of every sandbox.
     pub async fn shutdown(&self) {
         self.0.closed.cancel();

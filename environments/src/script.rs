@@ -24,6 +24,8 @@ pub struct Script {
     pub(crate) prelude: String,
     /// Runs after a kill, to remove the files that the script would have. It may run twice.
     pub(crate) cleanup: String,
+    /// Goes into its processes' marker, so that they can be found by the agent that started them.
+    pub(crate) owner: String,
 }
 
 impl Script {
@@ -41,6 +43,7 @@ impl Script {
             max_output: 64 << 20,
             prelude: String::new(),
             cleanup: String::new(),
+            owner: String::new(),
         }
     }
 

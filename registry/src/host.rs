@@ -35,6 +35,9 @@ pub trait Lifecycle: Send + Sync {
     /// The sub-agent has been given its work. What it inherits is what its parent has now.
     async fn start_agent(&self, _agent: &Agent) {}
 
+    /// The agent was cut off, so what it and its sub-agents started is to end and not pass to its parent.
+    async fn stop_agent(&self, _agent: &Agent) {}
+
     /// The agent will make no more calls.
     async fn end_agent(&self, _agent: &Agent) {}
 
@@ -137,6 +140,13 @@ impl Host {
     pub async fn start_agent(&self, agent: &Agent) {
         for listener in self.listeners() {
             listener.start_agent(agent).await;
+        }
+    }
+
+    /// Ends the processes of a sub-agent that was cut off. Call it before [`Host::end_agent`].
+    pub async fn stop_agent(&self, agent: &Agent) {
+        for listener in self.listeners().into_iter().rev() {
+            listener.stop_agent(agent).await;
         }
     }
 

@@ -221,6 +221,10 @@ impl Lifecycle for Jobs {
         join_all(self.select(|job| job.record.task == task).iter().map(|job| job.kill("workspace_closed"))).await;
     }
 
+    async fn stop_agent(&self, agent: &Agent) {
+        join_all(self.select(|job| job.belongs_to(agent.id())).iter().map(|job| job.kill("agent_ended"))).await;
+    }
+
     /// A sub-agent's jobs pass to its parent; a top-level agent's end with it.
     async fn end_agent(&self, agent: &Agent) {
         let abandoned = self.select(|job| job.belongs_to(agent.id()) && !job.outlive(agent.id()));

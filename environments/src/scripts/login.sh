@@ -10,6 +10,10 @@ for __toolyard_file in ~/.bash_profile ~/.bash_login ~/.profile; do
   fi
 done
 if [[ $__toolyard_bashrc = true && $__toolyard_profile != *.bashrc* && -r ~/.bashrc ]]; then . ~/.bashrc; fi
+# Some systems make these ask first. Nobody could answer, so they would do nothing and report success.
+for __toolyard_file in rm cp mv; do
+  alias "$__toolyard_file" && [[ $(alias "$__toolyard_file") = *"='$__toolyard_file -"[iI]"'" ]] && unalias "$__toolyard_file"
+done
 # /etc/profile often resets PATH, which would lose an image's own folders or an active virtual environment.
 __toolyard_lost=
 IFS=: read -r -a __toolyard_folders <<<"$__toolyard_path"

@@ -5,6 +5,7 @@ mod process;
 mod sudo;
 mod terminal;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -64,6 +65,12 @@ impl Pool {
     }
 }
 
+/// An agent's part of a marker. It starts with its parent's, so one sweep finds a whole family.
+fn owner(agent: &Agent) -> String {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(agent.id());
+    format!("{}a{hash:x}.", agent.ancestors().next().map(owner).unwrap_or_default())
+}
+
 impl Script {
     /// Ties the script to a call: it is cancelled with it, and reports progress to it every 10 s.
     #[must_use]
@@ -91,7 +98,17 @@ impl Lifecycle for Pool {
         self.inherit(agent.task(), &lineage);
     }
 
+    async fn stop_agent(&self, agent: &Agent) {
+        if let Some(lease) = self.lease_if_open(agent.task()).await {
+            lease.kill_owned(&owner(agent)).await;
+        }
+    }
+
+    /// As with jobs, what a sub-agent left running passes to its parent.
     async fn end_agent(&self, agent: &Agent) {
+        if agent.ancestors().next().is_none() {
+            self.stop_agent(agent).await;
+        }
         Pool::end_agent(self, agent.task(), agent.id());
     }
 

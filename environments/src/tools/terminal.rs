@@ -107,8 +107,8 @@ impl Tool for Terminal {
         self.check_limits(&args)?;
         let shell = self.pool.shell_for(context).await.map_err(not_run)?;
         let approval = approve(&args, &shell, context).await.map_err(not_run)?;
-        let script =
-            Script { workdir: args.workdir.clone(), pty: args.pty, ..Script::new(&args.command) }.for_call(context);
+        let (workdir, owner) = (args.workdir.clone(), super::owner(context.agent()));
+        let script = Script { workdir, pty: args.pty, owner, ..Script::new(&args.command) }.for_call(context);
         let result = if args.background {
             self.background(args, shell, script, approval, context).await
         } else {

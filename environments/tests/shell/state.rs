@@ -105,6 +105,14 @@ async fn the_login_files_are_read_once_and_their_credentials_withheld() {
 }
 
 #[tokio::test]
+async fn login_aliases_that_would_wait_for_an_answer_are_dropped() {
+    let rig = Rig::new(Kind::Local, |_| {});
+    std::fs::write(format!("{}/.bashrc", rig.folder), "alias rm='rm -i' mv='mv -i' cp='cp -v'").unwrap();
+    assert_eq!(rig.run("alias").await, "alias cp='cp -v'");
+    rig.pool.shutdown().await;
+}
+
+#[tokio::test]
 async fn a_login_file_that_replaces_the_shell_is_left_out() {
     let rig = Rig::new(Kind::Launcher, |_| {});
     std::fs::write(format!("{}/.bashrc", rig.folder), "exec true").unwrap();

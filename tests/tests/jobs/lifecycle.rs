@@ -1,5 +1,6 @@
 use serde_json::json;
 use toolyard::protocol::EventKind;
+use toolyard::registry::Agent;
 use toolyard_tests::{Scratch, shell};
 
 use crate::{act, eventually, is_running, start};
@@ -39,6 +40,25 @@ async fn an_agent_sees_its_own_jobs_and_its_childrens() {
     assert_eq!(runtime.host().events().next_for("main").await.data["session_id"], of_child["session_id"]);
     runtime.host().end_agent(parent.agent()).await;
     assert!(!is_running(&of_parent["pid"]));
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn what_an_agent_left_running_passes_to_its_parent_unless_it_was_cut_off() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let (parent, stranger) = (runtime.context(), runtime.context().with_agent(Agent::new("stranger")));
+    let [finished, stopped] = ["finished", "stopped"].map(|id| parent.clone().with_agent(parent.agent().child(id)));
+    let mut pids = Vec::new();
+    for context in [&stopped, &finished, &parent, &stranger] {
+        let left = context.invoke("terminal", json!({"command": "sleep 300 >/dev/null & echo $!"})).await.value;
+        pids.push(left["output"].as_str().unwrap().parse().unwrap());
+    }
+    pids.push(start(&stopped, "sleep 300", json!({})).await["pid"].clone());
+    runtime.host().stop_agent(stopped.agent()).await;
+    runtime.host().end_agent(finished.agent()).await;
+    assert_eq!(pids.iter().map(is_running).collect::<Vec<_>>(), [false, true, true, true, false]);
+    runtime.host().end_agent(parent.agent()).await;
+    assert_eq!(pids.iter().map(is_running).collect::<Vec<_>>(), [false, false, false, true, false]);
     runtime.shutdown().await;
 }
 
