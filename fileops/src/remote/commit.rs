@@ -11,12 +11,16 @@ use toolyard_environments::{Ending, Script, Shell, quote};
 use super::{compact, complaint, nonce};
 
 const COMMIT: &str = include_str!("commit.sh");
+const LONE: &str = include_str!("lone.sh");
+const REPLACE: &str = include_str!("replace.sh");
 const RECOVER: &str = include_str!("recover.sh");
 const RECOVERY_ATTEMPTS: u32 = 3;
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 const RECOVERY_TIME: Duration = Duration::from_secs(30);
 /// Past this, bash takes longer over a string than a program takes to start.
 const MAX_SMALL_BYTES: usize = 40 << 10;
+/// A lone replacement holds its lock while the content arrives.
+const MAX_LONE_BYTES: usize = 512 << 10;
 /// Each lock takes a file descriptor and a process.
 const MAX_LOCKED_DIRECTORIES: usize = 64;
 static CKSUM: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&CRC_32_CKSUM);
@@ -131,10 +135,24 @@ impl Run<'_> {
         matches!(self.steps, [only] if only.content().is_some_and(|bytes| suits_bash(bytes)))
     }
 
-    fn preamble(&self) -> String {
+    fn settings(&self) -> String {
         let small = if self.is_small() { "1" } else { "" };
-        let settings = format!("id={} spare={} steps={} small={small}", self.id, quote(self.spare), self.steps.len());
-        format!("{settings}\n{}journal_beside {}\n", compact(COMMIT), quote(self.anchor()))
+        format!("id={} spare={} steps={} small={small} received=\n", self.id, quote(self.spare), self.steps.len())
+    }
+
+    fn functions(&self) -> String {
+        let replaces = self.steps.iter().any(|step| matches!(step, Step::Replace { .. }));
+        let functions = compact(COMMIT) + &compact(if replaces { REPLACE } else { "" });
+        format!("{functions}journal_beside {}\n", quote(self.anchor()))
+    }
+
+    fn shortcut(&self) -> String {
+        match self.steps {
+            [Step::Replace { path, old, new, links: 1 }] if new.len() <= MAX_LONE_BYTES => {
+                format!("file={} new_sum='{}' old_sum='{}'\n{}", quote(path), cksum(new), cksum(old), compact(LONE))
+            }
+            _ => String::new(),
+        }
     }
 
     fn script(&self) -> String {
@@ -180,7 +198,7 @@ impl Run<'_> {
         for (number, directory) in locked.into_iter().enumerate() {
             _ = writeln!(stage, "lock {number} {}", quote(directory));
         }
-        format!("{}{stage}{check}hold_signals\n{apply}finish\n", self.preamble())
+        format!("{}{}{}{stage}{check}hold_signals\n{apply}finish\n", self.settings(), self.shortcut(), self.functions())
     }
 
     fn recovery_script(&self) -> String {
@@ -196,7 +214,7 @@ impl Run<'_> {
             }
         };
         let undo: String = self.steps.iter().enumerate().rev().map(undo).collect();
-        format!("{}{}take_over\n{undo}tidy\n", self.preamble(), compact(RECOVER))
+        format!("{}{}{}take_over\n{undo}tidy\n", self.settings(), self.functions(), compact(RECOVER))
     }
 
     /// Tidies up after a script that gave no verdict. Returns whether it had begun to change files, and was undone.

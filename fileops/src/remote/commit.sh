@@ -1,9 +1,10 @@
 # Changes all the files or none. New content is first written beside its file and checked, and only then
 # put in place. The host sets $id, $spare (a temporary directory), $steps and $small (the
 # input is short plain text), and numbers the steps. With $inline, that input is in $content already.
+# With $received, lone.sh has stored it in $side.
 # The last line printed is `done`, or what went wrong and the number of the step.
 
-staged=() leftovers=() kept=() undo=() new=() in_place=() spool= journal= copier=
+staged=(${received:+"$side"}) leftovers=() kept=() undo=() new=() in_place=() spool= journal= copier=
 set -C
 [ -n "$inline" ] || ((BASH_VERSINFO[0] >= 5)) || small=
 
@@ -67,6 +68,7 @@ spool() {
 
 # Writes the $3 bytes at offset $2 of the input to the file $1.
 receive() {
+  if [ -n "$inline" ]; then printf %s "$content" >"$1"; return; fi
   if [ -z "$spool" ]; then exec cat >"$1"; fi
   tail -c "+$(($2 + 1))" <"$spool" 2>/dev/null | head -c "$3" >"$1" || { [ "$3" = 0 ] && : >|"$1"; }
 }
@@ -82,33 +84,6 @@ stage_new() {
   make_parents "$1" "$2"
   beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
   if [ -n "$small" ]; then receive_small "$1" "$4"; else (receive "$side" "$3" "$4") || fail failed "$1"; fi
-}
-
-# $5 is the file's count of hard links. Only GNU cp can give a file another's mode, owner and extended
-# attributes without copying it. It runs in the background, until settle_attributes.
-stage_replacement() {
-  [ -e "$2" ] || fail changed "$1"
-  [ -w "$2" ] || fail read-only "$1"
-  beside "$1" "$2" new; new[$1]=$side; staged+=("$side")
-  if [ -n "$small" ]; then umask 077; receive_small "$1" "$4"; else (umask 077; receive "$side" "$3" "$4") || fail failed "$1"; fi
-  if [ "$5" -gt 1 ] || [ ! -w "${2%/*}/" ]; then in_place[$1]=1; return; fi
-  cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$2" "$side" 2>/dev/null &
-  copier=$!
-}
-
-owner_of() { set -f; set -- $(ls -ldn -- "$1"); echo "$3:$4"; }
-
-has_attributes_of() {
-  if ! wait "$copier"; then
-    staged+=("$2~")
-    { cp -p -- "$1" "$2~" && cat <"$2" >|"$2~" && mv -f -- "$2~" "$2"; } 2>/dev/null || { rm -f -- "$2~"; return 1; }
-  fi
-  { [ -O "$1" ] && [ -G "$1" ] && [ -O "$2" ] && [ -G "$2" ]; } || [ "$(owner_of "$1")" = "$(owner_of "$2")" ]
-}
-
-settle_attributes() {
-  [ -z "$copier" ] || has_attributes_of "$2" "${new[$1]}" || in_place[$1]=1
-  copier=
 }
 
 # Keeps other toolyard processes out of a directory between the check and the rename, where flock exists.
@@ -129,39 +104,6 @@ check_staged() {
 }
 
 check_unchanged() { [[ $(exec cksum -- "$2" 2>/dev/null) == "$3 "* ]] || fail changed "$1"; }
-
-check_replacement() {
-  local sums=$(exec cksum -- "${new[$1]}" "$2" 2>/dev/null)
-  [[ $sums == "$3 "* ]] || fail incomplete "$1"
-  [[ $sums == *$'\n'"$4 "* && ! -L $2 ]] || fail changed "$1"
-}
-
-# Truncates last, so that the old blocks are still there to go back to if the disk fills.
-overwrite() { cat <"$1" 1<>"$2" && dd if=/dev/null of="$2" bs=1 seek="$3" 2>/dev/null; }
-
-# $3 and $4 are the new size and the old.
-replace() {
-  begin "$1"
-  beside "$1" "$2" old
-  if [ -z "${in_place[$1]}" ]; then
-    if [ "$steps" -gt 1 ]; then
-      kept+=("$side")
-      ln -- "$2" "$side" 2>/dev/null || cp -p -- "$2" "$side" || fail failed "$1"
-    fi
-    if mv -f -- "${new[$1]}" "$2" 2>/dev/null; then
-      [ "$steps" = 1 ] || on_failure mv -f -- "$side" "$2"
-      return
-    fi
-    # A file that is a mount point cannot be renamed over.
-    sweep "$side"
-  fi
-  [ "$steps" -gt 1 ] || begin "$1" in-place
-  beside "$1" "$2" copy
-  kept+=("$side") leftovers+=("${new[$1]}")
-  (umask 077; exec cat <"$2" >"$side") || fail failed "$1"
-  on_failure overwrite "$side" "$2" "$4"
-  overwrite "${new[$1]}" "$2" "$3" || fail failed "$1"
-}
 
 vacant() { [ ! -e "$2" ] && [ ! -L "$2" ] || fail changed "$1"; }
 

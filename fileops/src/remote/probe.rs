@@ -14,6 +14,7 @@ use super::{compact, complaint, nonce};
 pub(crate) const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_PATH_BYTES: usize = 4_096;
 const PROBE: &str = include_str!("probe.sh");
+const LOOK: &str = include_str!("look.sh");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -140,8 +141,14 @@ async fn probe(
         format!("limit={MAX_FILE_BYTES} reading={reading} boundary='{boundary}'\n{}landmarks", compact(PROBE));
     landmarks.iter().for_each(|path| _ = write!(source, " {}", quote(path)));
     paths.iter().for_each(|path| _ = write!(source, "\nload {}", quote(path)));
+    // Nothing follows the bytes of the last file, so the program that prints them can take the shell's place.
+    source += " exec";
     if let Some(PageRequest { first, count, line_bytes, total_bytes }) = page {
-        _ = write!(source, "\npage {first} {count} {line_bytes} {total_bytes}; neighbours");
+        _ = write!(
+            source,
+            "\n((${{#content}})) && exit\n{}page {first} {count} {line_bytes} {total_bytes}; neighbours",
+            compact(LOOK)
+        );
     }
     let output = shell.raw(Script::new(source).for_call(context)).await?;
     let failure = |cause: &str| tool_error(format!("Reading {} {cause}", paths.join(", ")));
@@ -180,7 +187,9 @@ fn parse(output: &Bytes, boundary: &str, landmarks: usize, paths: &[String]) -> 
     for path in paths {
         let fields: Vec<String> = (0..7).map(|_| field(&mut rest)).collect::<Option<_>>()?;
         let [kind, entry, target, same_as, inode, links, size] = <[String; 7]>::try_from(fields).ok()?;
-        let (kind, size, bytes) = (parse_kind(&kind)?, size.parse::<u64>().ok()?, part(&mut rest)?);
+        let is_last = files.len() + 1 == paths.len();
+        let bytes = part(&mut rest).or_else(|| is_last.then(|| std::mem::take(&mut rest)))?;
+        let (kind, size) = (parse_kind(&kind)?, size.parse::<u64>().ok()?);
         let loaded = kind == Kind::File && size.max(bytes.len() as u64) <= MAX_FILE_BYTES as u64;
         files.push(Snapshot {
             path: path.clone(),

@@ -145,3 +145,21 @@ fn a_linked_file_torn_by_a_kill_is_restored() {
     assert_eq!(verdict(bash(&run(&steps, folder.path()).recovery_script()), b""), "undone\n");
     assert_eq!(listing(folder.path()), [("f".into(), OLD.into())]);
 }
+
+#[test]
+fn a_file_that_cannot_be_renamed_over_is_rewritten_in_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let steps = [replacement(folder.path(), "f", 1)];
+    assert_eq!(verdict(start("mv() { false; }", &steps, folder.path()), &[b'n'; 300_000]), "done\n");
+    assert_eq!(listing(folder.path()), [("f".into(), vec![b'n'; 300_000])]);
+}
+
+#[test]
+fn a_signal_before_the_rename_changes_nothing_and_leaves_nothing() {
+    for links in [1, 2] {
+        let folder = tempfile::tempdir().unwrap();
+        let child = start("flock() { kill $$; }", &[replacement(folder.path(), "f", links)], folder.path());
+        assert_eq!(verdict(child, &[b'n'; 300_000]), "interrupted 0\n");
+        assert_eq!(listing(folder.path()), [("f".into(), OLD.into())]);
+    }
+}
