@@ -27,6 +27,7 @@
 //! ```
 
 mod client;
+mod envelope;
 mod lines;
 mod oauth;
 mod server;

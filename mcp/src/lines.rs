@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::io::StreamReader;
 
+use crate::envelope;
+
 /// A request or an answer that cannot be parsed as it stands.
 pub(crate) struct Unreadable {
     pub id: RequestId,
@@ -28,10 +30,13 @@ struct Envelope {
 }
 
 impl Unreadable {
-    /// There is none for a sound message, nor for one that nobody can be waiting for.
+    /// There is none for sound JSON, nor for a message that nobody can be waiting for.
     pub(crate) fn find(message: &[u8]) -> Option<Self> {
+        Self::new(message, &serde_json::from_slice::<Value>(message).err()?)
+    }
+
+    fn new(message: &[u8], cause: &serde_json::Error) -> Option<Self> {
         let message = Some(message).filter(|message| message.trim_ascii_start().starts_with(b"{"))?;
-        let cause = serde_json::from_slice::<Value>(message).err()?;
         let mended = mend(&String::from_utf8_lossy(message))?;
         let Envelope { id, method } = serde_json::from_str(&mended).ok()?;
         let error = ErrorData::parse_error(format!("the message is not JSON that can be read: {cause}"), None);
@@ -40,10 +45,19 @@ impl Unreadable {
 
     /// The nearest line that can be read, or else an error in place of the answer.
     pub(crate) fn nearest(self) -> String {
-        if self.is_request || serde_json::from_str::<Value>(&self.mended).is_ok() {
-            return self.mended;
+        match serde_json::from_str(&self.mended) {
+            Ok(message) => envelope::straightened(message).unwrap_or(self.mended),
+            Err(_) if self.is_request => self.mended,
+            Err(_) => format!("{}\n", json!({"jsonrpc": "2.0", "id": self.id, "error": self.error})),
         }
-        format!("{}\n", json!({"jsonrpc": "2.0", "id": self.id, "error": self.error}))
+    }
+}
+
+/// What to read in place of an outside server's message, if the SDK would drop it.
+pub(crate) fn replacement(message: &[u8]) -> Option<String> {
+    match serde_json::from_slice(message) {
+        Ok(message) => envelope::straightened(message),
+        Err(cause) => Unreadable::new(message, &cause).map(Unreadable::nearest),
     }
 }
 
@@ -60,19 +74,19 @@ fn mend(text: &str) -> Option<String> {
     Some(replace(no_number, &replace(half_pair, text, "\u{fffd}"), "null"))
 }
 
-/// The same lines, with what `substitute` gives for each unreadable one. A line over the limit passes in pieces.
+/// The same lines, but for those that `substitute` replaces. A line over the limit passes in pieces.
 pub(crate) fn screened(
     input: impl AsyncRead + Send + Unpin + 'static,
     max_bytes: usize,
-    substitute: impl Fn(Unreadable) -> String + Send + 'static,
+    substitute: impl Fn(&[u8]) -> Option<String> + Send + 'static,
 ) -> impl AsyncRead + Send + Unpin {
     let next = move |(mut input, substitute): (BufReader<_>, _)| async move {
         let mut line = Vec::new();
         if (&mut input).take(max_bytes as u64).read_until(b'\n', &mut line).await? == 0 {
             return io::Result::Ok(None);
         }
-        let unreadable = line.ends_with(b"\n").then(|| Unreadable::find(&line)).flatten();
-        let line = unreadable.map(&substitute).map_or(line, String::into_bytes);
+        let replaced = Some(line.as_slice()).filter(|line| line.ends_with(b"\n")).and_then(&substitute);
+        let line = replaced.map_or(line, String::into_bytes);
         Ok(Some((Cursor::new(line), (input, substitute))))
     };
     StreamReader::new(Box::pin(futures_util::stream::try_unfold((BufReader::new(input), substitute), next)))
@@ -84,7 +98,7 @@ mod tests {
 
     fn nearest(result: &[u8]) -> Value {
         let line = [br#"{"result": "#, result, br#", "id": 1}"#].concat();
-        serde_json::from_str(&Unreadable::find(&line).unwrap().nearest()).unwrap()
+        serde_json::from_str(&replacement(&line).unwrap()).unwrap()
     }
 
     #[test]
@@ -92,8 +106,9 @@ mod tests {
         let mended = nearest(br#"["\ud83d\ude00\ud83d", "\\ud83d \" NaN", NaN, -Infinity]"#);
         assert_eq!(mended["result"], json!(["😀\u{fffd}", "\\ud83d \" NaN", null, null]));
         assert_eq!(nearest(b"\"caf\xe9\"")["result"], "caf\u{fffd}");
-        for line in [r#"{"id": 1, "result": {}}"#, "Starting...", "{'id': 1}", r#"{"method": "m", "params": NaN}"#] {
-            assert!(Unreadable::find(line.as_bytes()).is_none(), "{line}");
+        let sound = r#"{"jsonrpc": "2.0", "id": 1, "result": {}}"#;
+        for line in [sound, "Starting...", "{'id': 1}", r#"{"method": "m", "params": NaN}"#] {
+            assert!(replacement(line.as_bytes()).is_none(), "{line}");
         }
     }
 

@@ -3,9 +3,10 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ProtocolVersion, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ProtocolVersion, ServerJsonRpcMessage, ServerResult};
 use rmcp::service::{ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH};
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
@@ -21,8 +22,7 @@ use super::link::{Link, MAX_PARALLEL_CALLS};
 use super::process::Process;
 use super::repair;
 use super::sse::Sse;
-use crate::lines::{self, Unreadable};
-use crate::{Era, ServerSettings, Transport, explain};
+use crate::{Era, ServerSettings, Transport, explain, lines};
 
 pub(super) type Session = RunningService<RoleClient, Inbound>;
 
@@ -34,6 +34,8 @@ pub(super) struct Connection {
     pub closed: CancellationToken,
     /// Cancelled once the transport has said its farewells.
     pub released: CancellationToken,
+    /// How many times a call has been answered with a demand for a further round.
+    pub rounds: Arc<AtomicU64>,
 }
 
 #[derive(Clone)]
@@ -74,6 +76,17 @@ impl From<ServiceError> for Failure {
     }
 }
 
+/// The HTTP transport's reason, if the request certainly never reached a tool.
+pub(super) fn turned_away(error: &ServiceError) -> Option<&HttpError> {
+    let ServiceError::TransportSend(error) = error else { return None };
+    error.error.downcast_ref().filter(|cause| match cause {
+        HttpError::Client(cause) => cause.is_connect(),
+        HttpError::Auth(_) | HttpError::InsufficientScope(_) | HttpError::SessionExpired => true,
+        HttpError::ReinitializationFailed(_) => true,
+        _ => false,
+    })
+}
+
 fn explain_transport(error: &(dyn std::error::Error + 'static)) -> String {
     match error.downcast_ref() {
         // The path and the query of an address often hold a credential.
@@ -81,6 +94,7 @@ fn explain_transport(error: &(dyn std::error::Error + 'static)) -> String {
             Some(url) => explain(cause).replace(url.as_str(), &url.origin().ascii_serialization()),
             None => explain(cause),
         },
+        Some(HttpError::SessionExpired) => "it does not know our session".into(),
         Some(HttpError::InsufficientScope(refusal)) => format!(
             "the sign-in lacks a scope; add {:?} to `oauth.scope`, and sign in again",
             refusal.required_scope.as_deref().unwrap_or("it")
@@ -131,7 +145,7 @@ async fn attempt(
         let (started, output, input) =
             Process::spawn(settings, host).map_err(|cause| Failure::Final(cannot_start(settings, &cause)))?;
         let process = process.insert(started);
-        let output = lines::screened(output, DEFAULT_MAX_LINE_LENGTH, Unreadable::nearest);
+        let output = lines::screened(output, DEFAULT_MAX_LINE_LENGTH, lines::replacement);
         return tokio::select! {
             outcome = handshake(inbound, AsyncRwTransport::new(output, input), transport, era) => outcome,
             () = process.exited() => Err(Failure::Handshake("it ended before it answered".into())),
@@ -181,16 +195,19 @@ async fn handshake(
         Era::Stateless => ClientLifecycleMode::Discover { preferred_versions },
     };
     let (closed, released) = (CancellationToken::new(), CancellationToken::new());
-    let wire = Watched { wire, closed: closed.clone(), _released: released.clone().drop_guard() };
+    let rounds = Arc::default();
+    let wire =
+        Watched { wire, closed: closed.clone(), rounds: Arc::clone(&rounds), _released: released.clone().drop_guard() };
     let session = inbound.serve_with_lifecycle(wire, lifecycle).await?;
     session.set_response_cache_config(ClientCacheConfig::disabled()).await;
-    Ok(Connection { session: Arc::new(session), transport, closed, released })
+    Ok(Connection { session: Arc::new(session), transport, closed, released, rounds })
 }
 
 /// Tells us at once when the server has gone, and repairs its answers.
 struct Watched<W> {
     wire: W,
     closed: CancellationToken,
+    rounds: Arc<AtomicU64>,
     _released: DropGuard,
 }
 
@@ -204,7 +221,10 @@ impl<W: Wire<RoleClient>> Wire<RoleClient> for Watched<W> {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let mut message = self.wire.receive().await;
         match &mut message {
-            Some(ServerJsonRpcMessage::Response(response)) => repair::result(&mut response.result),
+            Some(ServerJsonRpcMessage::Response(response)) => match &mut response.result {
+                ServerResult::InputRequiredResult(_) => drop(self.rounds.fetch_add(1, Ordering::Relaxed)),
+                result => repair::result(result),
+            },
             Some(_) => {}
             None => self.closed.cancel(),
         }

@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, PingRequest, RequestId};
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{
     AuthRequiredError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
 };
 use url::Url;
 
+use super::replies;
 use crate::oauth::Account;
 use crate::{ServerSettings, SslVerify, explain};
 
@@ -83,9 +85,10 @@ impl Http {
         F: Future<Output = Result<T, HttpError>>,
     {
         let Some(account) = &self.account else { return send(None).await.map_err(recognize_401) };
-        let token = account.token().await;
+        let began = Instant::now();
+        let token = account.token(began).await;
         match (send(token.clone()).await.map_err(recognize_401), token) {
-            (Err(refusal @ HttpError::AuthRequired(_)), Some(stale)) => match account.renew(stale).await? {
+            (Err(refusal @ HttpError::AuthRequired(_)), Some(stale)) => match account.renew(stale, began).await? {
                 Some(fresh) => send(Some(fresh)).await.map_err(recognize_401),
                 None => Err(refusal),
             },
@@ -116,9 +119,27 @@ impl StreamableHttpClient for Http {
         _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let post =
-            |token| self.client.post_message(uri.clone(), message.clone(), session.clone(), token, headers.clone());
-        self.authorized(post).await
+        let post = |message: ClientJsonRpcMessage| {
+            let (uri, session, headers) = (&uri, &session, &headers);
+            self.authorized(move |token| {
+                self.client.post_message(uri.clone(), message.clone(), session.clone(), token, headers.clone())
+            })
+        };
+        let ClientJsonRpcMessage::Request(request) = &message else { return post(message).await };
+        let id = request.id.clone();
+        let reply = post(message).await;
+        // Many servers answer a forgotten session with 400, not 404.
+        let mut is_forgotten = session.is_some() && replies::is_bad_session(&reply);
+        // The SDK hides the status of a JSON-RPC error, and a tool that has run may speak of sessions too.
+        // A ping that is refused in the same words tells them apart.
+        let refusal = replies::refusal(&reply).filter(|refusal| replies::blames_the_session(&refusal.message)).cloned();
+        if session.is_some() && refusal.is_some() {
+            let ping = ClientRequest::PingRequest(PingRequest::default());
+            let ping = ClientJsonRpcMessage::request(ping, RequestId::String(format!("after-{id}").into()));
+            is_forgotten = replies::refusal(&post(ping).await) == refusal.as_ref();
+        }
+        // On this error the SDK opens a new session, and sends the request once more.
+        if is_forgotten { Err(HttpError::SessionExpired) } else { replies::addressed(reply?, &id) }
     }
 
     async fn delete_session(
@@ -141,6 +162,6 @@ impl StreamableHttpClient for Http {
     ) -> Result<BoxedSseResponse, HttpError> {
         let get =
             |token| self.client.get_stream(uri.clone(), session.clone(), last_event.clone(), token, headers.clone());
-        self.authorized(get).await
+        Ok(replies::mended(self.authorized(get).await?, None))
     }
 }

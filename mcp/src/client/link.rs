@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use rmcp::ServiceError;
+use rmcp::model::ErrorCode;
+use rmcp::{ErrorData, ServiceError};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::task::TaskTracker;
 use toolyard_protocol::{ToolError, tool_error};
 use toolyard_registry::{CallContext, CancellationToken, Host};
 
-use super::connect::{Connection, Failure, Session};
+use super::connect::{self, Connection, Failure, Session};
+use super::http::HttpError;
 use super::inbound::Allowance;
 use super::process::NESTED;
 use super::{ServerState, ServerStatus, names, scan, supervise};
@@ -144,7 +146,7 @@ impl Link {
         let state = self.state.borrow();
         open(&state).ok_or_else(|| {
             let reason = state.status.detail.clone().unwrap_or_else(|| format!("it is {}", state.status.state));
-            tool_error(format!("The MCP server `{}` is not available, so the call was not made: {reason}", self.name))
+            self.unavailable(&reason)
         })
     }
 
@@ -161,14 +163,26 @@ impl Link {
         let exchange = async {
             let _turn = self.turns.acquire().await?;
             let connection = self.connection().await?;
-            let _caller = Caller::enter(self, context);
+            let (caller, rounds) = (Caller::enter(self, context), connection.rounds.load(Ordering::Relaxed));
             sent = true;
             let answer = tokio::select! {
                 biased;
                 answer = send(connection.session) => answer,
                 () = connection.released.cancelled() => Err(ServiceError::TransportClosed),
             };
-            answer.map_err(|error| self.failed(error))
+            // A connection is checked only while it has no caller.
+            drop(caller);
+            answer.map_err(|error| match error {
+                ServiceError::McpError(refusal) => self.refused(refusal),
+                // After an earlier round, part of the call may have run.
+                error
+                    if connect::turned_away(&error).is_some()
+                        && connection.rounds.load(Ordering::Relaxed) == rounds =>
+                {
+                    self.not_made(error)
+                }
+                error => self.failed(error),
+            })
         };
         let timeout = self.settings.timeout;
         let cause = match context.cancellation().run_until_cancelled(tokio::time::timeout(timeout, exchange)).await {
@@ -184,14 +198,35 @@ impl Link {
         Err(tool_error(format!("The call to the MCP server `{}` {cause}. {fate}", self.name)))
     }
 
+    fn refused(&self, ErrorData { code, message, data }: ErrorData) -> ToolError {
+        // It may be the session that is refused, in words that we do not know.
+        let is_about_the_call = [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND].contains(&code);
+        if self.transport() != Transport::Stdio && !is_about_the_call {
+            self.doubted.notify_one();
+        }
+        let advice = if message.contains(NO_BACK_CHANNEL) { USE_LEGACY } else { "" };
+        let failure = tool_error(format!("The call to the MCP server `{}` failed: {message}{advice}", self.name));
+        let failure = failure.with("code", code.0);
+        match data.filter(|data| !data.is_null()) {
+            Some(data) => failure.with("data", data),
+            None => failure,
+        }
+    }
+
+    fn not_made(&self, error: ServiceError) -> ToolError {
+        // A check would only ask the authorization server again.
+        if !matches!(connect::turned_away(&error), Some(HttpError::Auth(_))) {
+            self.doubted.notify_one();
+        }
+        self.unavailable(&self.reason(&error.into()))
+    }
+
+    fn unavailable(&self, reason: &str) -> ToolError {
+        tool_error(format!("The MCP server `{}` is not available, so the call was not made: {reason}", self.name))
+    }
+
     fn failed(&self, error: ServiceError) -> ToolError {
         let name = &self.name;
-        if let ServiceError::McpError(refusal) = &error {
-            let advice = if refusal.message.contains(NO_BACK_CHANNEL) { USE_LEGACY } else { "" };
-            let failure =
-                tool_error(format!("The call to the MCP server `{name}` failed: {}{advice}", refusal.message));
-            return failure.with("code", refusal.code.0);
-        }
         self.doubted.notify_one();
         match Failure::from(error) {
             Failure::Unauthorized => {

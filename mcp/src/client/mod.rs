@@ -12,6 +12,7 @@ mod listing;
 pub(crate) mod names;
 mod process;
 mod repair;
+mod replies;
 mod scan;
 mod schema;
 mod sse;

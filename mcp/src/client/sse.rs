@@ -11,7 +11,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClient;
 use url::Url;
 
 use super::http::{Headers, Http, HttpError};
-use crate::lines::Unreadable;
+use super::replies;
 
 pub(super) struct Sse {
     http: Http,
@@ -42,7 +42,12 @@ impl Transport<RoleClient> for Sse {
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         let (http, endpoint, headers) = (self.http.clone(), Arc::clone(&self.endpoint), self.headers.clone());
         async move {
-            match http.post_message(endpoint, message, None, None, headers).await {
+            let reply = http.post_message(endpoint, message, None, None, headers).await;
+            // No answer will follow on the stream.
+            if let Some(refusal) = replies::refusal(&reply) {
+                return Err(HttpError::UnexpectedServerResponse(refusal.message.clone()));
+            }
+            match reply {
                 // Some servers acknowledge with a 200 and a word, and the answer is on the stream anyway.
                 Ok(_) | Err(HttpError::UnexpectedContentType(_)) => Ok(()),
                 Err(cause) => Err(cause),
@@ -56,7 +61,6 @@ impl Transport<RoleClient> for Sse {
             let Some(data) = event.data.filter(|_| matches!(event.event.as_deref(), None | Some("message"))) else {
                 continue;
             };
-            let data = Unreadable::find(data.as_bytes()).map_or(data, Unreadable::nearest);
             match serde_json::from_str(&data) {
                 Ok(message) => return Some(message),
                 Err(cause) => tracing::warn!("an MCP server sent an event that is no message: {cause}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use rmcp::ServiceError;
-use rmcp::model::{ClientRequest, PingRequest, SubscriptionFilter};
+use rmcp::model::{ClientRequest, ErrorCode, PingRequest, SubscriptionFilter};
 use rmcp::service::Subscription;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -121,10 +121,16 @@ impl Supervisor {
                     changes = subscribe(session).await;
                 }
                 // The stateless era has no ping.
-                if relist || is_stateless(session) { self.refresh(session).await } else { ping(session).await }
+                if !relist && !is_stateless(session) {
+                    return ping(session).await;
+                }
+                match self.refresh(session).await {
+                    Err(ServiceError::McpError(_)) => Ok(()),
+                    outcome => outcome,
+                }
             };
             match timeout(link.settings.connect_timeout, check).await {
-                Ok(Ok(()) | Err(ServiceError::McpError(_))) => {}
+                Ok(Ok(())) => {}
                 Ok(Err(cause)) if link.is_idle() => return cause.into(),
                 Err(_) if link.is_idle() => return Failure::Final("it stopped answering".into()),
                 _ if relist => link.tools_changed.notify_one(),
@@ -184,8 +190,18 @@ async fn subscribe(session: &Session) -> Option<Subscription> {
     listening?.await.ok()?.ok()
 }
 
+/// A server may not know `ping`. One that also refuses to list its tools, as it did before, has forgotten us.
 async fn ping(session: &Session) -> Result<(), ServiceError> {
-    session.send_request(ClientRequest::PingRequest(PingRequest::default())).await.map(drop)
+    let unless_unknown = |outcome| match outcome {
+        Err(ServiceError::McpError(refusal)) if refusal.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
+        outcome => outcome,
+    };
+    let offers_tools = session.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
+    match unless_unknown(session.send_request(ClientRequest::PingRequest(PingRequest::default())).await.map(drop)) {
+        Err(ServiceError::McpError(_)) if offers_tools => unless_unknown(session.list_tools(None).await.map(drop)),
+        Err(ServiceError::McpError(_)) => Ok(()),
+        outcome => outcome,
+    }
 }
 
 #[cfg(test)]

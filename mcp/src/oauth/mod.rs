@@ -1,10 +1,11 @@
 //! OAuth for outside servers: signing in, and keeping the token fresh.
 
+mod exchange;
 mod login;
 mod store;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
@@ -12,11 +13,12 @@ use rmcp::transport::auth::{
 use serde_json::json;
 use url::Url;
 
+use exchange::Exchange;
 pub use login::{Login, LoginError};
 use store::{Grant, Store};
 
 use crate::client::{Surroundings, http};
-use crate::{ServerSettings, SslVerify};
+use crate::{ServerSettings, SslVerify, explain, lock};
 
 const EXCHANGE_TIME: Duration = Duration::from_secs(30);
 
@@ -26,6 +28,8 @@ pub(crate) struct Account {
     settings: ServerSettings,
     store: Store,
     around: Surroundings,
+    /// When a refresh last failed, and why.
+    failure: Mutex<Option<(Instant, String)>>,
 }
 
 impl Account {
@@ -36,7 +40,8 @@ impl Account {
         }
         let url = http::url(settings).ok()?;
         let store = Store::new(around.host.upgrade()?.home(), server, url.as_str());
-        let account = Self { url, settings: settings.clone(), store, around: around.clone() };
+        let account =
+            Self { url, settings: settings.clone(), store, around: around.clone(), failure: Mutex::default() };
         // Loading has the tokens masked from the start, also in the results of other tools.
         account.load();
         Some(account)
@@ -54,11 +59,11 @@ impl Account {
         }
     }
 
-    /// The token to send, renewed first if it is about to expire.
-    pub(crate) async fn token(self: &Arc<Self>) -> Option<String> {
+    /// The token for a request that began then, renewed first if it is about to expire.
+    pub(crate) async fn token(self: &Arc<Self>, began: Instant) -> Option<String> {
         let grant = self.load()?;
         if grant.is_expiring() {
-            match self.renew(grant.access_token.clone()).await {
+            match self.renew(grant.access_token.clone(), began).await {
                 Ok(Some(fresh)) => return Some(fresh),
                 Ok(None) => {}
                 Err(cause) => tracing::warn!("an OAuth token could not be renewed: {cause}"),
@@ -68,18 +73,18 @@ impl Account {
     }
 
     /// A token to use in place of this one, or none if only a new sign-in would help.
-    /// All who bring the same stale token share one refresh.
-    pub(crate) async fn renew(self: &Arc<Self>, stale: String) -> Result<Option<String>, AuthError> {
+    /// All who bring the same stale token share one refresh, and all whose request began before it failed share that.
+    pub(crate) async fn renew(self: &Arc<Self>, stale: String, began: Instant) -> Result<Option<String>, AuthError> {
         let account = Arc::clone(self);
         // A refresh token may work only once, so its successor is saved even if the caller has gone.
-        let renewal = tokio::time::timeout(EXCHANGE_TIME, async move { account.renew_alone(&stale).await });
+        let renewal = tokio::time::timeout(EXCHANGE_TIME, async move { account.renew_alone(&stale, began).await });
         match self.around.tasks.spawn(renewal).await {
             Ok(Ok(outcome)) => outcome,
             _ => Err(AuthError::TokenRefreshFailed("the authorization server did not answer in time".into())),
         }
     }
 
-    async fn renew_alone(&self, stale: &str) -> Result<Option<String>, AuthError> {
+    async fn renew_alone(&self, stale: &str, began: Instant) -> Result<Option<String>, AuthError> {
         let _lock = self.store.lock().await.map_err(storage_error)?;
         let Some(grant) = self.load() else { return Ok(None) };
         if grant.access_token != stale {
@@ -88,6 +93,17 @@ impl Account {
         if grant.refresh_token.is_none() {
             return Ok(None);
         }
+        if let Some((_, reason)) = lock(&self.failure).clone().filter(|(failed, _)| *failed >= began) {
+            return Err(AuthError::TokenRefreshFailed(reason));
+        }
+        self.refresh(grant).await.inspect_err(|cause| {
+            let reason =
+                if let AuthError::TokenRefreshFailed(reason) = cause { reason.clone() } else { cause.to_string() };
+            *lock(&self.failure) = Some((Instant::now(), reason));
+        })
+    }
+
+    async fn refresh(&self, grant: Grant) -> Result<Option<String>, AuthError> {
         let (mut manager, received) = self.manager().await?;
         let mut client = OAuthClientConfig::new(&grant.client_id, &grant.redirect_uri);
         client.client_secret = self.settings.oauth.client_secret.clone().or(grant.client_secret.clone());
@@ -106,14 +122,18 @@ impl Account {
 
     /// Discovers the authorization server. Tokens that the manager receives go to the second value.
     async fn manager(&self) -> Result<(AuthorizationManager, InMemoryCredentialStore), AuthError> {
+        let has_own_tls = self.settings.ssl_verify != SslVerify::Enabled(true) || self.settings.client_cert.is_some();
+        let client = has_own_tls.then(|| http::client(&self.settings)).transpose().map_err(AuthError::InternalError)?;
+        // The SDK allows private addresses only with a client of its own.
         let mut manager = if self.settings.oauth.allow_private_addresses {
-            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?
+            let mut manager = AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
+            client.map(|client| manager.with_client(client)).transpose()?;
+            manager
         } else {
-            AuthorizationManager::new(self.url.clone()).await?
+            let exchange = client.map_or_else(|| Exchange::filtered(&self.url), |own| Ok(Exchange::unfiltered(own)));
+            let exchange = exchange.map_err(|cause| AuthError::InternalError(explain(&cause)))?;
+            AuthorizationManager::new_with_oauth_http_client(self.url.clone(), Arc::new(exchange)).await?
         };
-        if self.settings.ssl_verify != SslVerify::Enabled(true) || self.settings.client_cert.is_some() {
-            manager.with_client(http::client(&self.settings).map_err(AuthError::InternalError)?)?;
-        }
         let received = InMemoryCredentialStore::new();
         manager.set_credential_store(received.clone());
         manager.set_metadata(manager.resolve_metadata().await?.metadata);

@@ -17,7 +17,7 @@ use toolyard_registry::CallContext;
 
 use super::handler::Handler;
 use super::{ServeError, Shared};
-use crate::lines;
+use crate::lines::{self, Unreadable};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
@@ -31,12 +31,13 @@ pub async fn serve_stdio(context: CallContext) -> Result<(), ServeError> {
     let (reader, writer) = standard_streams()?;
     let (refuse, refusals) = mpsc::unbounded_channel();
     // A request is never mended, since it might write a file or run a command that is not the one that was sent.
-    let reader: Reader = Box::new(lines::screened(reader, MAX_MESSAGE_BYTES, move |unreadable| {
+    let reader: Reader = Box::new(lines::screened(reader, MAX_MESSAGE_BYTES, move |line| {
+        let unreadable = Unreadable::find(line)?;
         if !unreadable.is_request {
-            return unreadable.nearest();
+            return Some(unreadable.nearest());
         }
         refuse.send(TxJsonRpcMessage::<RoleServer>::error(unreadable.error, Some(unreadable.id))).ok();
-        "\n".into()
+        Some("\n".into())
     }));
     let lines = AsyncRwTransport::new(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES);
     let transport = Client { lines, refusals, shared: Arc::clone(&shared) };

@@ -4,6 +4,8 @@
 mod client;
 mod commands;
 mod faults;
+mod http_faults;
 mod oauth;
 mod peers;
+mod scripted;
 mod server;
