@@ -29,6 +29,10 @@ pub(super) fn build(link: &Arc<Link>, Listing { tools, capabilities, warning }: 
     for missing in filter.include.iter().filter(|name| !ours.contains_key(name.as_str())) {
         catalog.warnings.push(format!("`include` names `{missing}`, which the server does not have"));
     }
+    let is_known = |name: &str| listed(name) || Helper::ALL.iter().any(|helper| helper.name() == name);
+    for missing in filter.exclude.iter().filter(|name| !is_known(name)) {
+        catalog.warnings.push(format!("`exclude` names `{missing}`, which the server does not have"));
+    }
     for tool in tools.iter().filter(|tool| filter.admits(&tool.name)) {
         let name = &ours[&*tool.name];
         let findings = Vec::from_iter(scan::findings(&json!([tool.name, tool.description, tool.input_schema])));

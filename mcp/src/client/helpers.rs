@@ -22,6 +22,8 @@ pub(super) enum Helper {
 }
 
 impl Helper {
+    pub(super) const ALL: [Self; 4] = [Self::ListResources, Self::ReadResource, Self::ListPrompts, Self::GetPrompt];
+
     pub(super) fn offered(capabilities: &ServerCapabilities, filter: &ToolFilter) -> impl Iterator<Item = Self> {
         let resources = capabilities.resources.is_some() && filter.resources;
         let prompts = capabilities.prompts.is_some() && filter.prompts;

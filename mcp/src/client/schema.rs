@@ -91,10 +91,10 @@ impl<'a> Rewriter<'a> {
             node.shift_remove("allOf");
             absorb(&mut node, only);
         }
+        complete(&mut node);
         if schema.get("nullable").is_some_and(|nullable| nullable == true) {
             admit_null(&mut node);
         }
-        complete(&mut node);
         node
     }
 
@@ -138,15 +138,21 @@ fn distinct(names: &[Value]) -> Value {
     names.iter().filter(|name| seen.insert(name.as_str())).cloned().collect()
 }
 
-/// OpenAPI's `nullable`, in the words of JSON Schema.
+/// Widens a schema by null, which is what OpenAPI's `nullable` means.
 fn admit_null(node: &mut Object) {
-    if let Some(kind) = node.get_mut("type").filter(|kind| kind.is_string() && *kind != "null") {
-        *kind = json!([kind, "null"]);
+    let include = |list: &mut Vec<Value>, member: Value| list.extend((!list.contains(&member)).then_some(member));
+    if let Some(only) = node.shift_remove("const") {
+        node.insert("enum".into(), json!([only]));
     }
-    if let Some(Value::Array(choices)) = node.get_mut("enum")
-        && !choices.contains(&Value::Null)
-    {
-        choices.push(Value::Null);
+    for (keyword, value) in node {
+        match (keyword.as_str(), value) {
+            ("type", Value::Array(kinds)) => include(kinds, json!("null")),
+            ("type", kind) if *kind != "null" => *kind = json!([kind, "null"]),
+            ("enum", Value::Array(choices)) => include(choices, Value::Null),
+            ("anyOf", Value::Array(branches)) => include(branches, json!({"type": "null"})),
+            ("allOf", Value::Array(parts)) => parts.iter_mut().filter_map(Value::as_object_mut).for_each(admit_null),
+            _ => {}
+        }
     }
 }
 
@@ -173,27 +179,31 @@ fn complete(node: &mut Object) {
     required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
     for (name, schema) in properties {
         if let (false, Value::Object(schema)) = (required.contains(&json!(name)), schema) {
-            drop_null(schema);
+            shorten_optional(schema);
         }
     }
-    node.entry("type").or_insert(json!("object"));
+    let branches = node.get("anyOf").and_then(Value::as_array);
+    if !branches.is_some_and(|branches| branches.iter().any(|one| one.get("type").is_some_and(|kind| kind != "object")))
+    {
+        node.entry("type").or_insert(json!("object"));
+    }
     if !required.is_empty() {
         node.insert("required".into(), required.into());
     }
 }
 
-/// An optional parameter that defaults to null is simply left out.
-fn drop_null(schema: &mut Object) {
+/// Writes "this or null, and null by default" as one schema. Null stays allowed: sending it often clears a field.
+fn shorten_optional(schema: &mut Object) {
     if !schema.get("default").is_some_and(Value::is_null) {
         return;
     }
     schema.shift_remove("default");
-    if let Some([Value::Object(only), null] | [null, Value::Object(only)]) =
-        schema.get("anyOf").and_then(Value::as_array).cloned().as_deref()
-        && null["type"] == "null"
-    {
+    let branches = schema.get("anyOf").and_then(Value::as_array).cloned().unwrap_or_default();
+    let (nulls, others): (Vec<_>, Vec<_>) = branches.into_iter().partition(|branch| branch["type"] == "null");
+    if let ([_], [Value::Object(only)]) = (nulls.as_slice(), others.as_slice()) {
         schema.shift_remove("anyOf");
         absorb(schema, only);
+        admit_null(schema);
     }
 }
 
@@ -210,7 +220,7 @@ mod tests {
         let tree = json!({"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#/$defs/T"}}}});
         let root = json!({"anyOf": [{"$ref": "#/$defs/T"}, {"type": "null"}], "default": null, "title": "Root"});
         let far = json!({"$ref": "https://example.invalid/schema"});
-        let inlined = json!({"type": "object", "properties": {"kids": {"type": "array", "items": {}}}});
+        let inlined = json!({"type": ["object", "null"], "properties": {"kids": {"type": "array", "items": {}}}});
         assert_eq!(
             normalized(json!({"$defs": {"T": tree}, "properties": {"root": root, "far": far}})),
             json!({"type": "object", "properties": {"root": inlined, "far": {}}})
@@ -241,6 +251,23 @@ mod tests {
             "choice": {"type": ["string", "null"], "enum": ["a", null]},
         });
         assert_eq!(normalized(json!({"properties": {"inner": inner, "choice": choice}}))["properties"], wanted);
+    }
+
+    #[test]
+    fn null_stays_allowed_however_it_is_written() {
+        let (text, none) = (json!({"type": "string"}), json!({"type": "null"}));
+        for (theirs, ours) in [
+            (json!({"anyOf": [text, none], "default": null}), json!({"type": ["string", "null"]})),
+            (json!({"oneOf": [none, {"const": 1}], "default": null}), json!({"enum": [1, null]})),
+            (json!({"anyOf": [text], "nullable": true}), json!({"anyOf": [text, none]})),
+            (json!({"type": ["string"], "nullable": true}), json!({"type": ["string", "null"]})),
+            (json!({"properties": {}, "nullable": true}), json!({"properties": {}, "type": ["object", "null"]})),
+            (json!({"allOf": [text, {}], "nullable": true}), json!({"allOf": [{"type": ["string", "null"]}, {}]})),
+            (json!({"properties": {}, "anyOf": [{}, none]}), json!({"properties": {}, "anyOf": [{}, none]})),
+            (json!({"type": "string", "default": null}), text.clone()),
+        ] {
+            assert_eq!(normalized(json!({"properties": {"x": theirs}}))["properties"]["x"], ours, "{theirs}");
+        }
     }
 
     #[test]

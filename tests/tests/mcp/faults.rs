@@ -13,7 +13,7 @@ async fn odd_tools_and_results_cost_nothing_else() {
     let runtime = scratch.with_config(&config).unwrap().start().await.unwrap();
     let call = async |tool: &str, arguments| runtime.call(&format!("mcp__peer__{tool}"), arguments).await.value;
     runtime.mcp().ready().await;
-    assert_eq!(runtime.mcp().status()[0].tools, 7, "{:?}", runtime.mcp());
+    assert_eq!(runtime.mcp().status()[0].tools, 9, "{:?}", runtime.mcp());
     assert_eq!(call("echo", json!({"_top": "3"})).await, json!({"result": r#"{"$top": 3}"#}));
     let blocks = "known\n{\"type\":\"video\",\"uri\":\"x:1\"}\nuntyped";
     assert_eq!(call("blocks", json!({})).await, json!({"result": blocks}));
@@ -23,6 +23,55 @@ async fn odd_tools_and_results_cost_nothing_else() {
     assert_eq!(call("bare", json!({})).await, json!({"result": "{}"}));
     assert_eq!(notes(&runtime.scratch), "start\n");
     runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn an_answer_that_is_nearly_json_rpc_reaches_its_call() {
+    let Some(bin) = venv("mcp") else { return };
+    let scratch = Scratch::new().unwrap();
+    let config = stdio_peer(&bin, &scratch, "odd_server.py") + "timeout = 90";
+    let runtime = scratch.with_config(&config).unwrap().start().await.unwrap();
+    runtime.mcp().ready().await;
+    let ok = json!({"result": "ok"});
+    let failed =
+        |words, code| json!({"error": format!("The call to the MCP server `peer` failed: {words}"), "code": code});
+    let mut with_data = failed("boom", 7);
+    with_data["data"] = json!({"field": "x"});
+    for (line, wanted) in [
+        (r#"{"jsonrpc":"2.0","id":ID,"result":OK,"error":null}"#, &ok),
+        (r#"{"jsonrpc":"2.0","id":ID,"method":null,"result":OK,"error":{"code":0,"message":""}}"#, &ok),
+        (r#"{"id":ID,"result":OK}"#, &ok),
+        (r#"[{"jsonrpc":"2.0","id":ID,"result":OK}]"#, &ok),
+        (r#"{"jsonrpc":"2.0","id":ID,"result":null,"error":{"code":7,"message":"boom"}}"#, &failed("boom", 7)),
+        (r#"{"jsonrpc":"2.0","id":ID,"error":{"code":"7","message":"boom"}}"#, &failed("boom", 7)),
+        (r#"{"jsonrpc":"2.0","id":ID,"error":{"message":"boom"}}"#, &failed("boom", -32603)),
+        (r#"{"jsonrpc":"2.0","id":ID,"error":"boom"}"#, &failed("boom", -32603)),
+        (r#"{"jsonrpc":"2.0","id":ID}"#, &failed("the answer has neither a result nor an error", -32603)),
+        (r#"{"jsonrpc":"2.0","id":ID,"error":{"code":7,"message":"boom","data":{"field":"x"}}}"#, &with_data),
+    ] {
+        let line = line.replace("OK", r#"{"content":[{"type":"text","text":"ok"}]}"#);
+        assert_eq!(runtime.call("mcp__peer__raw", json!({"line": line})).await.value, *wanted, "{line}");
+    }
+    runtime.shutdown().await;
+}
+
+#[test]
+fn a_null_is_sent_wherever_the_servers_schema_allows_it() {
+    let Some(bin) = venv("mcp") else { return };
+    let scratch = Scratch::new().unwrap();
+    let config = stdio_peer(&bin, &scratch, "odd_server.py");
+    let arguments = r#"{"owner": null, "title": null, "patch": {"owner": null, "title": null}}"#;
+    let result = toolyard(&scratch.with_config(&config).unwrap(), &["call", "mcp__peer__update", arguments]);
+    assert_eq!(result, json!({"result": r#"{"owner": null, "patch": {"owner": null}}"#}));
+}
+
+#[test]
+fn an_exclusion_that_matches_nothing_is_reported() {
+    let Some(bin) = venv("mcp") else { return };
+    let scratch = Scratch::new().unwrap();
+    let config = stdio_peer(&bin, &scratch, "odd_server.py") + "tools.exclude = ['ecoh', 'huge', 'get_prompt']";
+    let listed = toolyard(&scratch.with_config(&config).unwrap(), &["mcp", "list", "--json"]);
+    assert_eq!(listed[0]["warnings"], json!(["`exclude` names `ecoh`, which the server does not have"]));
 }
 
 #[tokio::test]

@@ -5,13 +5,15 @@ import sys
 import time
 
 NO_ARGUMENTS = {"type": "object"}
+FIELDS = {"owner": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": None}, "title": {"type": "string"}}
 TOOLS = [
     {"name": "bare"},
     {"name": "bare", "inputSchema": NO_ARGUMENTS},
     {"description": "nameless"},
     {"name": "echo", "inputSchema": {"properties": {"$top": {"type": "integer"}, "p": {"pattern": "(?<"}}}},
+    {"name": "update", "inputSchema": {"properties": {**FIELDS, "patch": {"properties": FIELDS}}}},
     {"name": "blocks", "description": None, "inputSchema": None, "annotations": {"readOnlyHint": "yes"}},
-    *({"name": name, "inputSchema": NO_ARGUMENTS} for name in ("refuse", "huge", "torn", "freeze")),
+    *({"name": name, "inputSchema": NO_ARGUMENTS} for name in ("refuse", "huge", "torn", "freeze", "raw")),
 ]
 
 
@@ -55,6 +57,8 @@ def answer(method, params):
 print("Starting up, on stdout...", flush=True)
 for line in sys.stdin:
     request = json.loads(line)
-    if "id" in request and "method" in request:
+    if request.get("method") == "tools/call" and request["params"]["name"] == "raw":
+        print(request["params"]["arguments"]["line"].replace("ID", json.dumps(request["id"])), flush=True)
+    elif "id" in request and "method" in request:
         reply = answer(request["method"], request.get("params") or {})
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), end="\r\n", flush=True)
