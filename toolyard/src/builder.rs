@@ -138,6 +138,10 @@ impl RuntimeBuilder {
 
         let host = Arc::new(Host::new(std::path::absolute(&home).unwrap_or(home), variables));
         let built = self.assemble(&host, settings);
+        #[cfg(feature = "mcp")]
+        if let Ok(runtime) = &built {
+            wiring::mcp::start(runtime).await;
+        }
         if built.is_err() {
             host.shutdown().await;
         }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde_json::Value;
-use toolyard_protocol::ToolError;
+use toolyard_protocol::{ToolError, tool_error};
 use toolyard_registry::{Host, Lifecycle, async_trait};
 
 pub use handlers::{Answer, Elicitor, Form, Sample, Sampler, SamplingRequest, Turn};
@@ -37,7 +37,11 @@ use crate::{Login, LoginError, ServerSettings, Settings, Transport};
 ///
 /// A server is started when it is first asked for, reconnected when it is lost, and ended with the host.
 #[derive(Clone)]
-pub struct Clients(Arc<Links>);
+pub struct Clients {
+    all: Arc<Links>,
+    /// Those that are started and waited for.
+    wanted: Arc<[Arc<Link>]>,
+}
 
 struct Links {
     links: Vec<Arc<Link>>,
@@ -50,45 +54,69 @@ impl Clients {
         let around = Surroundings { host: Arc::downgrade(host), tasks: Default::default(), stop: Default::default() };
         let names: Vec<&str> = servers.keys().map(String::as_str).collect();
         let link = |(name, server): (&String, _)| Arc::new(Link::new(name, &names, server, settings, around.clone()));
-        let clients = Self(Arc::new(Links { links: servers.iter().map(link).collect(), around }));
+        let links: Vec<_> = servers.iter().map(link).collect();
+        let clients = Self { wanted: links.as_slice().into(), all: Arc::new(Links { links, around }) };
         host.provide(clients.clone());
-        host.add_lifecycle(clients.0.clone());
+        host.add_lifecycle(clients.all.clone());
         clients
     }
 
-    /// Starts every server in the background. Their tools appear as they connect.
-    pub fn start(&self) {
-        self.0.links.iter().for_each(Link::start);
+    /// Each server's name, and what the names of its tools start with. Only the `toolyard` crate uses it.
+    #[doc(hidden)]
+    pub fn prefixes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.all.links.iter().map(|link| (link.name.as_str(), link.prefix.as_str()))
     }
 
-    /// Starts every server, and waits until each has connected or failed once.
+    /// The same servers, of which only the chosen are started and waited for. Only the `toolyard` crate uses it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn wanting(&self, chosen: impl Fn(&str) -> bool) -> Self {
+        let wanted = self.all.links.iter().filter(|link| chosen(&link.name)).cloned().collect();
+        Self { all: Arc::clone(&self.all), wanted }
+    }
+
+    /// Starts the servers in the background, but none that a runtime's toolsets leave out.
+    /// Their tools appear as they connect.
+    pub fn start(&self) {
+        self.wanted.iter().for_each(Link::start);
+    }
+
+    /// Starts the same servers, and waits until each has connected or failed once.
     pub async fn ready(&self) {
-        join_all(self.0.links.iter().map(Link::ready)).await;
+        join_all(self.wanted.iter().map(Link::ready)).await;
     }
 
     /// Starts and waits for the server that a call needs, and says why if it cannot be had.
-    /// For a tool that is already registered, this returns at once.
+    /// For a tool that is already registered, this returns at once; `delegate_task` needs the servers that it names.
     pub async fn ready_for(&self, tool: &str, arguments: &Value) -> Result<(), ToolError> {
         let target = match tool {
             "tool_call" | "tool_describe" => arguments["name"].as_str().unwrap_or_default(),
+            "delegate_task" => {
+                let named = self.wanted.iter().filter(|link| is_among_toolsets(link, arguments));
+                join_all(named.map(Link::ready)).await;
+                return Ok(());
+            }
             _ => tool,
         };
-        let Some(link) = self.0.links.iter().find(|link| target.starts_with(&link.prefix)) else { return Ok(()) };
+        let Some(link) = self.all.links.iter().find(|link| target.starts_with(&link.prefix)) else { return Ok(()) };
         if link.around.host.upgrade().is_some_and(|host| host.registry().get(target).is_some()) {
             return Ok(());
+        }
+        if !self.wanted.iter().any(|wanted| Arc::ptr_eq(wanted, link)) {
+            return Err(tool_error(format!("The tool `{target}` is not enabled for you. Use the tools you have.")));
         }
         link.connection().await.map(drop)
     }
 
     /// How each server stands now, in order of name.
     pub fn status(&self) -> Vec<ServerStatus> {
-        self.0.links.iter().map(|link| link.state.borrow().status.clone()).collect()
+        self.all.links.iter().map(|link| link.state.borrow().status.clone()).collect()
     }
 
     /// Begins an OAuth sign-in to a server. Every runtime with the same home folder then uses it.
     pub async fn login(&self, server: &str) -> Result<Login, LoginError> {
-        let Some(link) = self.0.links.iter().find(|link| link.name == server) else {
-            let known = self.0.links.iter().map(|link| link.name.clone()).collect();
+        let Some(link) = self.all.links.iter().find(|link| link.name == server) else {
+            let known = self.all.links.iter().map(|link| link.name.clone()).collect();
             return Err(LoginError::UnknownServer { name: server.into(), known });
         };
         let Some(account) = link.account.clone() else {
@@ -102,6 +130,14 @@ impl Clients {
         };
         Login::begin(account).await
     }
+}
+
+/// The arguments are not repaired yet, so `toolsets` may be one name in place of a list.
+fn is_among_toolsets(link: &Link, arguments: &Value) -> bool {
+    let tasks = arguments["tasks"].as_array().into_iter().flatten().chain([arguments]);
+    let lists = tasks.map(|task| &task["toolsets"]);
+    let mut names = lists.flat_map(|list| list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice));
+    names.any(|name| *name == link.name || *name == link.toolset())
 }
 
 impl fmt::Debug for Clients {

@@ -9,3 +9,4 @@ mod oauth;
 mod peers;
 mod scripted;
 mod server;
+mod starting;

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use toolyard_mcp::{Clients, Elicitor, Sampler};
-use toolyard_registry::{BoxError, Host};
+use toolyard_protocol::tool_result;
+use toolyard_registry::{BoxError, Entry, Host, Registry, Schema, Scope};
+use toolyard_toolsets::{Catalog, Toolsets};
 
 use super::ShortLived;
 use crate::{Runtime, RuntimeBuilder, Settings};
@@ -16,11 +19,37 @@ pub(crate) fn install(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxEr
     {
         host.provide::<Arc<dyn Sampler>>(Arc::new(sampling::WithModel(model)));
     }
-    let clients = Clients::install(host, &settings.mcp, &settings.mcp_servers);
-    if host.service::<ShortLived>().is_none() {
+    Clients::install(host, &settings.mcp, &settings.mcp_servers);
+    Ok(())
+}
+
+/// Keeps the servers that the toolsets leave out from starting, and starts the rest unless the runtime is short-lived.
+pub(crate) async fn start(runtime: &Runtime) {
+    let clients = within(runtime, runtime.context.scope()).await;
+    if runtime.host().service::<ShortLived>().is_none() {
         clients.start();
     }
-    Ok(())
+    runtime.host().provide(clients);
+}
+
+/// The servers that could have a tool in this scope. A server's tools are not known before it starts, so the scope is
+/// tried on stand-ins: one for the server, and one for each of its tools that a toolset names.
+pub(crate) async fn within(runtime: &Runtime, scope: &Scope) -> Clients {
+    let clients = runtime.mcp();
+    if scope.restrictions().is_empty() || runtime.settings().mcp_servers.is_empty() {
+        return clients.wanting(|_| true);
+    }
+    let toolsets: Arc<Toolsets> = runtime.host().service().unwrap_or_default();
+    let stand_ins = Arc::new(Registry::default());
+    let named = toolsets.resolve("all", &stand_ins);
+    for (server, prefix) in clients.prefixes() {
+        let tools = named.iter().map(String::as_str).filter(|tool| tool.starts_with(prefix)).chain([prefix]);
+        let toolset = format!("mcp-{server}");
+        let entry = |tool| Entry::untyped(tool, &toolset, Schema::new("", json!({})), async |_, _| Ok(tool_result("")));
+        stand_ins.replace_toolset(&toolset, tools.map(entry).collect());
+    }
+    let allowed = Catalog::new(stand_ins, toolsets, Default::default()).tools(scope).await;
+    clients.wanting(|server| allowed.iter().any(|tool| tool.toolset.strip_prefix("mcp-") == Some(server)))
 }
 
 impl RuntimeBuilder {

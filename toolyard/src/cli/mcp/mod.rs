@@ -1,23 +1,21 @@
-//! `toolyard mcp`, and what other commands need of outside servers.
+//! `toolyard mcp`.
 
 mod form;
 mod login;
+mod waiting;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolyard_mcp::{HttpServer, ServerState, ServerStatus};
-use toolyard_protocol::ToolError;
 use toolyard_registry::{BoxError, CallContext};
 use tracing::subscriber::NoSubscriber;
 
+pub(super) use self::waiting::{before_call, before_listing};
 use super::print;
 use crate::Runtime;
-
-const LISTING_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -64,7 +62,7 @@ pub(super) async fn run(args: Args, runtime: &Runtime, context: CallContext) -> 
             // The log's warnings would repeat the table.
             let is_quiet = runtime.host().variable("TOOLYARD_LOG").is_none();
             let _silence = is_quiet.then(|| tracing::subscriber::set_default(NoSubscriber::new()));
-            cancellation.run_until_cancelled(runtime.mcp().ready()).await;
+            cancellation.run_until_cancelled(runtime.mcp().wanting(|_| true).ready()).await;
             let servers = runtime.mcp().status();
             print(&if json { as_json(&servers) } else { as_table(&servers) })?;
         }
@@ -134,35 +132,4 @@ fn as_table(servers: &[ServerStatus]) -> String {
         lines.extend(warnings.iter().map(|warning| format!("    warning: {warning}")));
     }
     lines.join("\n")
-}
-
-/// Waits for the outside server that one call needs, and says why if it cannot be had.
-pub(super) async fn before_call(runtime: &Runtime, tool: &str, arguments: &Value) -> Result<(), ToolError> {
-    form::offer(runtime.host());
-    match tool {
-        "tool_search" => before_listing(runtime).await,
-        // The sub-agent may want outside tools, and gets them as they come.
-        "delegate_task" => runtime.mcp().start(),
-        _ => runtime.mcp().ready_for(tool, arguments).await?,
-    }
-    Ok(())
-}
-
-/// Waits for the outside servers: for those that `--toolsets` names as long as they take, and for the rest a while.
-pub(super) async fn before_listing(runtime: &Runtime) {
-    form::offer(runtime.host());
-    let (clients, asked) = (runtime.mcp(), runtime.settings().toolsets.as_deref().unwrap_or_default());
-    let is_asked_for = |name: &str| asked.iter().any(|set| set == name || set.strip_prefix("mcp-") == Some(name));
-    let mut patience = LISTING_PATIENCE;
-    while tokio::time::timeout(patience, clients.ready()).await.is_err() {
-        let mut late = clients.status();
-        late.retain(|server| server.state == ServerState::Connecting);
-        if !late.iter().any(|server| is_asked_for(&server.name)) {
-            for ServerStatus { name, .. } in late {
-                tracing::warn!("going on without the MCP server `{name}`; `toolyard mcp list` waits for it");
-            }
-            return;
-        }
-        patience = Duration::from_millis(250);
-    }
 }
