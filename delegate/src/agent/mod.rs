@@ -118,6 +118,20 @@ impl Session<'_> {
                 return Ok(ExitReason::Completed);
             }
         }
+        self.wrap_up().await
+    }
+
+    async fn wrap_up(&mut self) -> Result<ExitReason, Halt> {
+        // The children end with the agent anyway, and a straggler holds back its siblings' results until it does.
+        self.family.stop().await;
+        if self.context.cancellation().is_cancelled() {
+            return Err(Halt::Cancelled);
+        }
+        let news = self.context.host().events().take(self.context.agent().id());
+        if !news.is_empty() {
+            self.tell(news).await;
+        }
+        self.read_inbox().await;
         self.push(Message::user(WRAP_UP)).await;
         let tools = self.context.definitions().await;
         let summary = self.ask(&tools).await?.text;

@@ -78,12 +78,7 @@ impl Families {
 
     async fn dismiss_where(&self, chosen: impl Fn(&str, &Family) -> bool) {
         let families: Vec<_> = lock(&self.by_parent).extract_if(|id, family| chosen(id, family)).collect();
-        join_all(families.iter().map(|(_, family)| {
-            family.cancellation.cancel();
-            family.batches.close();
-            family.batches.wait()
-        }))
-        .await;
+        join_all(families.iter().map(|(_, family)| family.stop())).await;
     }
 }
 
@@ -106,6 +101,13 @@ impl Lifecycle for Families {
 impl Family {
     pub(crate) fn cancellation(&self) -> &CancellationToken {
         &self.cancellation
+    }
+
+    /// Stops the children, and waits until every batch has delivered its results.
+    pub(crate) async fn stop(&self) {
+        self.cancellation.cancel();
+        self.batches.close();
+        self.batches.wait().await;
     }
 
     pub(crate) fn is_busy(&self) -> bool {

@@ -6,9 +6,8 @@ use toolyard_registry::Definition;
 
 use super::endpoint::ANTHROPIC;
 use super::http::HttpModel;
-use super::{
-    Call, CallIds, CallResult, EMPTY_MESSAGE, Message, Reply, Request, Stop, Tokens, or_placeholder, pictures,
-};
+use super::pictures::{Shown, shown};
+use super::{Call, CallIds, CallResult, EMPTY_MESSAGE, Message, Reply, Request, Stop, Tokens, or_placeholder};
 
 /// The API has no default of its own.
 const DEFAULT_MAX_TOKENS: u32 = 8_192;
@@ -58,8 +57,12 @@ fn text_block(text: &str) -> Value {
 }
 
 fn content(text: &str, attachments: &[Attachment]) -> Vec<Value> {
-    let images = pictures(attachments)
-        .map(|(kind, data)| json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}));
+    let images = attachments.iter().map(|attachment| match shown(attachment) {
+        Shown::Picture { media_type, base64 } => {
+            json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
+        }
+        Shown::Note(note) => text_block(&note),
+    });
     [text_block(text)].into_iter().chain(images).collect()
 }
 

@@ -6,7 +6,8 @@ use toolyard_registry::Definition;
 
 use super::endpoint::OPENAI;
 use super::http::HttpModel;
-use super::{Call, CallIds, CallResult, Message, Reply, Request, Stop, Tokens, or_placeholder, pictures};
+use super::pictures::{Shown, shown};
+use super::{Call, CallIds, CallResult, Message, Reply, Request, Stop, Tokens, or_placeholder};
 
 /// Fields in which servers put reasoning that they want back with the next request.
 const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning_details", "extra_content"];
@@ -48,8 +49,12 @@ fn user(text: &str, attachments: &[Attachment]) -> Value {
     if attachments.is_empty() {
         return json!({"role": "user", "content": text});
     }
-    let images = pictures(attachments)
-        .map(|(kind, data)| json!({"type": "image_url", "image_url": {"url": format!("data:{kind};base64,{data}")}}));
+    let images = attachments.iter().map(|attachment| match shown(attachment) {
+        Shown::Picture { media_type, base64 } => {
+            json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
+        }
+        Shown::Note(note) => json!({"type": "text", "text": note}),
+    });
     let parts: Value = [json!({"type": "text", "text": text})].into_iter().chain(images).collect();
     json!({"role": "user", "content": parts})
 }

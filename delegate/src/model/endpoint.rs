@@ -56,6 +56,8 @@ impl Provider {
 }
 
 pub(super) struct Endpoint {
+    /// Whether the user gave the address, rather than leaving it to the provider's default.
+    pub(super) is_chosen: bool,
     pub(super) url: Url,
     pub(super) format: Format,
     pub(super) provider: &'static Provider,
@@ -105,6 +107,8 @@ pub(super) fn resolve(settings: &Settings, host: &Host) -> Result<Endpoint, Stri
     }
     let provider = choices.provider.unwrap_or_else(|| infer_provider(&choices, model));
     let format = choices.format.unwrap_or(provider.format);
+    let is_chosen =
+        choices.base_url.is_some() || provider.url_variable.is_some_and(|name| host.variable(name).is_some());
     let base_url = choices.base_url.map_or_else(|| usual_url(provider, host), Ok)?;
     let (headers, key) = credentials(settings, host, provider, format)?;
     if let Some(variable) = provider.key_variable.filter(|_| provider.hosts(&base_url)) {
@@ -116,7 +120,8 @@ pub(super) fn resolve(settings: &Settings, host: &Host) -> Result<Endpoint, Stri
             return Err(format!("{} needs the name of a model: pass --model NAME", provider.name));
         }
     }
-    Ok(Endpoint { url: request_url(base_url, format), format, provider, model: model.map(Into::into), key, headers })
+    let url = request_url(base_url, format);
+    Ok(Endpoint { is_chosen, url, format, provider, model: model.map(Into::into), key, headers })
 }
 
 fn infer_provider(choices: &Choices, model: Option<&str>) -> &'static Provider {
@@ -224,6 +229,15 @@ mod tests {
         assert!(resolved(json!({"model": "claude"}), &[]).unwrap_err().contains("ANTHROPIC_API_KEY"));
         let local = resolved(json!({"model": "m"}), &[("OPENAI_BASE_URL", "http://localhost:1/v1")]);
         assert_eq!(local, Ok(("http://localhost:1/v1/chat/completions".into(), None)));
+    }
+
+    #[test]
+    fn a_default_address_is_not_a_chosen_one() {
+        for (variable, chosen) in [("OPENAI_API_KEY", false), ("OPENAI_BASE_URL", true)] {
+            let host = Host::new("unused", [(variable.into(), "http://h/v1".into())].into());
+            let settings = serde_json::from_value(json!({"model": "m"})).unwrap();
+            assert_eq!(resolve(&settings, &host).unwrap().is_chosen, chosen);
+        }
     }
 
     #[test]

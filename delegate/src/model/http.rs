@@ -11,7 +11,7 @@ use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde_json::Value;
 
 use super::endpoint::{self, Endpoint, Format};
-use super::{Model, ModelError, Reply, Request, anthropic, chat, retry};
+use super::{Model, ModelError, Reply, Request, anthropic, body, chat, retry};
 use crate::Settings;
 use crate::text::one_line;
 
@@ -72,6 +72,16 @@ impl HttpModel {
         builder.build().map_err(|cause| format!("cannot be called: {}", root_cause(&cause)))
     }
 
+    /// Any answer to a GET shows that the server is there, and costs no tokens.
+    pub(super) async fn reach(&self) -> Result<String, ModelError> {
+        let client = self.build_client().map_err(|cause| ModelError(self.blame(&cause)))?;
+        let cause = match client.get(self.endpoint.url.clone()).timeout(CONNECT_TIMEOUT).send().await {
+            Ok(_) => return Ok(self.blame("can be reached")),
+            Err(cause) => root_cause(&cause),
+        };
+        Err(ModelError(self.blame(&format!("cannot be reached: {cause}. Check that it is running, and --base-url"))))
+    }
+
     async fn attempt(&self, body: &Value, request: &Request<'_>) -> Result<Reply, Failure> {
         let client = self.client.get_or_init(|| self.build_client()).clone().map_err(Failure::lasting)?;
         let sent = client.post(self.endpoint.url.clone()).json(body).send().await;
@@ -80,8 +90,14 @@ impl HttpModel {
         let (status, requested_pause) =
             (response.status(), retry::requested_pause(response.headers(), SystemTime::now()));
         let text = self.read_body(response).await?;
-        let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        let failure = if status.is_success() { failure_within(&json) } else { Some((status, &json)) };
+        let json = match body::parse(&text) {
+            // A gateway sends its 200 early, and can only break off when the upstream then fails.
+            Err(cause) if cause.is_eof() && status.is_success() => {
+                return Err(Failure { message: "broke off its reply".into(), retries: u32::MAX, requested_pause });
+            }
+            parsed => parsed.unwrap_or_default(),
+        };
+        let failure = if status.is_success() { body::failure_within(&json) } else { Some((status, &json)) };
         if let Some((status, report)) = failure {
             return Err(Failure { requested_pause, ..self.refusal(status, report, &text) });
         }
@@ -187,18 +203,6 @@ impl Model for HttpModel {
             retries += 1;
         }
     }
-}
-
-/// Some gateways answer 200 and put the upstream's failure in the body, even beside half a reply.
-/// Returns its status and the object that holds it.
-fn failure_within(body: &Value) -> Option<(StatusCode, &Value)> {
-    let choice = &body["choices"][0];
-    let status = |report: &Value| {
-        let status = StatusCode::from_u16(report["error"]["code"].as_u64()?.try_into().ok()?).ok();
-        status.filter(|status| !status.is_success())
-    };
-    let coded = [body, choice].into_iter().find_map(|report| Some((status(report)?, report)));
-    coded.or((choice["finish_reason"] == "error").then_some((StatusCode::BAD_GATEWAY, choice)))
 }
 
 fn is_loopback(url: &Url) -> bool {

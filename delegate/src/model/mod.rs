@@ -1,9 +1,11 @@
 //! Talking to a model: one trait, and clients for chat completions and Anthropic messages.
 
 mod anthropic;
+mod body;
 mod chat;
 mod endpoint;
 mod http;
+mod pictures;
 mod retry;
 
 use std::collections::HashSet;
@@ -47,6 +49,15 @@ pub fn configured(host: &Host) -> Result<Arc<dyn Model>, ModelError> {
     let model: Arc<dyn Model> = Arc::new(http::HttpModel::new(endpoint, &settings));
     host.provide(Arc::clone(&model));
     Ok(model)
+}
+
+/// Whether the server that the user has named can be reached. A provider's default address is never contacted.
+/// Only the `toolyard` crate uses it.
+#[doc(hidden)]
+pub async fn reach_own_server(host: &Host) -> Option<Result<String, ModelError>> {
+    let settings: crate::Settings = host.service().unwrap_or_default();
+    let endpoint = endpoint::resolve(&settings, host).ok().filter(|endpoint| endpoint.is_chosen)?;
+    Some(http::HttpModel::new(endpoint, &settings).reach().await)
 }
 
 /// Why there is no reply, and what to try.
@@ -253,19 +264,6 @@ impl CallIds {
             _ => crate::text::new_id("call"),
         }
     }
-}
-
-/// The media type and base64 text of each picture that both APIs accept.
-fn pictures(attachments: &[Attachment]) -> impl Iterator<Item = (&str, String)> {
-    use base64::Engine;
-    attachments.iter().filter_map(|attachment| match attachment {
-        Attachment::Image { media_type, data }
-            if ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&media_type.as_str()) =>
-        {
-            Some((media_type.as_str(), base64::engine::general_purpose::STANDARD.encode(data)))
-        }
-        _ => None,
-    })
 }
 
 fn or_placeholder(text: &str) -> &str {

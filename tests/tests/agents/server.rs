@@ -22,6 +22,8 @@ pub(crate) enum Step {
     Fail(u16, &'static str),
     /// Status 200 with this body.
     Body(Value),
+    /// The same, for one that need not be JSON.
+    Text(&'static str),
     Hang,
     /// Takes the step once the conversation with this goal has made so many requests.
     After(&'static str, usize, Box<Step>),
@@ -162,6 +164,7 @@ async fn answer(State(server): State<Server>, headers: HeaderMap, Json(body): Js
                 return (status, [("retry-after", pause)], error("scripted failure")).into_response();
             }
             Step::Body(body) => return Json(body).into_response(),
+            Step::Text(body) => return body.into_response(),
             Step::Hang => std::future::pending().await,
             Step::After(goal, requests, next) => {
                 server.wait_for(goal, requests).await;

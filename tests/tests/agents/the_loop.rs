@@ -6,13 +6,15 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Barrier;
 use toolyard::delegate::{AgentLoop, AgentRunner, Assignment, model};
-use toolyard::protocol::{Attachment, tool_result};
+use toolyard::protocol::{Attachment, ToolOutput, tool_result};
 use toolyard::registry::{Effect, Entry, Schema};
 use toolyard_tests::{Scratch, binary};
 
 use crate::rig::{Rig, assert_error, finish};
-use crate::server::{Step, call, calls, say, shell};
+use crate::server::{Step, after, call, calls, delegate, say, shell};
 use crate::wire::{Format, Part, Reply};
+
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0";
 
 in_both_formats!(
     the_answer_goes_to_stdout_and_progress_to_stderr,
@@ -21,6 +23,8 @@ in_both_formats!(
     a_429_and_a_503_are_retried,
     a_lasting_failure_is_explained_and_not_retried,
     the_iteration_limit_ends_with_a_summary,
+    the_summary_is_told_what_sub_agents_have_finished,
+    a_picture_is_sent_as_what_it_is_or_else_named,
     what_the_output_limit_cut_is_not_taken_as_whole,
     only_calls_that_change_nothing_run_together,
     a_background_process_starts_a_new_turn,
@@ -108,6 +112,40 @@ async fn the_iteration_limit_ends_with_a_summary(format: Format) {
     assert_eq!(forbids_calls.collect::<Vec<_>>(), [false, false, true]);
 }
 
+async fn the_summary_is_told_what_sub_agents_have_finished(format: Format) {
+    // With one slot free for it, the third child starts only when the second has ended.
+    let rig = Rig::new(format, "max_concurrent_children = 2\nstraggler_wait_seconds = 600").await;
+    let steps = [delegate(["stuck", "quick"]), after("quick", 1, delegate(["late"]))];
+    rig.server.script("go", steps.into_iter().chain([after("late", 1, call("todo", json!({}))), say("half done")]));
+    rig.server.script("quick", [after("stuck", 1, say("found the needle"))]);
+    rig.server.script("stuck", [Step::Hang]);
+    rig.server.script("late", [Step::Hang]);
+    let ended = finish(rig.spawn(&["run", "--max-iterations", "3", "go"])).await;
+    assert_eq!(ended.stdout, "half done\n", "{ended:?}");
+    let parts = rig.server.last("go").parts;
+    let [.., Part::Result { .. }, Part::User(notice), Part::User(_)] = parts.as_slice() else { panic!("{parts:?}") };
+    assert!(notice.contains("found the needle") && notice.contains("interrupted"), "{notice}");
+}
+
+async fn a_picture_is_sent_as_what_it_is_or_else_named(format: Format) {
+    let rig = Rig::new(format, "").await;
+    let draw = Entry::untyped("draw", "test", Schema::new("", json!({"type": "object"})), async |_, _| {
+        let images = [("image/jpeg", PNG), ("image/svg+xml", b"<svg/>"), ("image/png", b"")];
+        let images = images.map(|(label, data)| Attachment::Image { media_type: label.into(), data: data.into() });
+        Ok(images.into_iter().fold(tool_result("drawn"), ToolOutput::attach))
+    });
+    let runtime = rig.scratch.builder().tool(draw).build().await.unwrap();
+    rig.server.script("go", [call("draw", json!({})), say("done")]);
+    AgentLoop::new(model::configured(runtime.host()).unwrap()).run(&Assignment::new("go"), &runtime.context()).await;
+    let last = rig.server.last("go");
+    assert_eq!(last.parts.iter().filter(|part| **part == Part::Picture).count(), 1);
+    let sent = last.body["messages"].to_string();
+    for note in ["(image/svg+xml, 6 bytes) is not shown", "(image/png, 0 bytes) is not shown"] {
+        assert!(sent.contains(note) && !sent.contains("image/jpeg"), "{sent}");
+    }
+    runtime.shutdown().await;
+}
+
 async fn what_the_output_limit_cut_is_not_taken_as_whole(format: Format) {
     let rig = Rig::new(format, "").await;
     let touch = |name: &str| ("terminal".to_owned(), json!({"command": format!("touch {name}")}));
@@ -131,7 +169,7 @@ async fn only_calls_that_change_nothing_run_together(format: Format) {
                 barrier.wait().await;
                 tokio::task::yield_now().await;
                 log.lock().unwrap().push('.');
-                Ok(tool_result(name).attach(Attachment::Image { media_type: "image/png".into(), data: vec![1] }))
+                Ok(tool_result(name).attach(Attachment::Image { media_type: "image/png".into(), data: PNG.into() }))
             }
         });
         entry.with_effect(effect)
@@ -184,6 +222,21 @@ async fn a_failure_inside_a_200_is_not_taken_for_an_answer() {
     rig.server.script("lasting", [half(json!({"code": 402, "message": "out of credit"}))]);
     let ended = finish(rig.spawn(&["run", "lasting"])).await;
     assert!(ended.code == Some(1) && ended.stderr.contains("402: out of credit"), "{ended:?}");
+}
+
+#[tokio::test]
+async fn a_named_failure_or_an_empty_body_is_retried_and_half_an_emoji_is_no_failure() {
+    let rig = Rig::new(Format::Chat, "").await;
+    let torn = Step::Text(r#"{"choices": [{"message": {"content": "hi \ud83d"}}]}"#);
+    rig.server.script("go", [Step::Body(json!({"error": {"type": "overloaded_error"}})), Step::Text("\n"), torn]);
+    assert_eq!(rig.run("go").await, "hi \u{fffd}");
+}
+
+#[tokio::test]
+async fn doctor_reaches_the_model_server_without_asking_the_model() {
+    let rig = Rig::new(Format::Chat, "").await;
+    assert!(crate::rig::answer_of(rig.spawn(&["doctor"])).await.contains("can be reached"));
+    assert!(rig.server.requests("go").is_empty());
 }
 
 #[tokio::test]

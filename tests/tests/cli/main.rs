@@ -137,7 +137,16 @@ fn doctor_says_what_works_and_what_does_not() {
     let occupied = scratch();
     let file = occupied.work().join("file");
     std::fs::write(&file, "").unwrap();
+    let damaged = scratch();
+    std::fs::create_dir(damaged.home().join("conversations")).unwrap();
+    std::fs::write(damaged.home().join("conversations/conversations.db"), "garbage".repeat(999)).unwrap();
+    let deaf = tokio::net::TcpSocket::new_v4().unwrap();
+    deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let no_model = format!("[delegation]\nbase_url = 'http://{}/v1'", deaf.local_addr().unwrap());
     for (scratch, subject) in [
+        (damaged, "conversations"),
+        (scratch().with_config(&no_model).unwrap(), "model"),
+        (scratch().with_config("[mcp.http]\ntokens = ['']").unwrap(), "mcp.http"),
         (scratch().with_config("[termnal]").unwrap(), "settings"),
         (scratch().with_config("[mcp_servers.gone]\ncommand = './absent'").unwrap(), "mcp-gone"),
         (occupied.with_variable("TOOLYARD_HOME", file.display()), "home"),
@@ -146,6 +155,13 @@ fn doctor_says_what_works_and_what_does_not() {
         let ran = run(&scratch, &["doctor"]);
         assert!(ran.code == Some(1) && has_line(&ran, ["FAIL", subject]), "{}", ran.stdout);
     }
+}
+
+#[test]
+fn doctor_waits_a_slow_server_out_and_says_why_it_failed() {
+    let config = "[mcp_servers.mute]\ncommand = 'sleep'\nargs = ['600']\nconnect_timeout = 16";
+    let ran = run(&scratch().with_config(config).unwrap(), &["doctor"]);
+    assert!(ran.code == Some(1) && ran.stdout.contains("within 16 s (connect_timeout)"), "{}", ran.stdout);
 }
 
 #[test]

@@ -6,11 +6,13 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
+use toolyard_delegate::{conversations, model};
 use toolyard_dispatch::guard::ApprovalMode;
 use toolyard_environments::{Pool, Script};
-use toolyard_mcp::{Clients, ServerState};
+use toolyard_mcp::{HttpServer, ServeError, ServerState};
 use toolyard_registry::{BoxError, CallContext};
 
+use super::mcp::LISTING_PATIENCE;
 use super::print;
 use crate::Runtime;
 
@@ -55,6 +57,8 @@ pub(super) async fn run(runtime: &Runtime, context: CallContext, notes: &[String
     let checks = async {
         check_settings(&mut report, runtime, notes)?;
         check_backend(&mut report, &runtime.host().require()?, &context).await?;
+        check_agents(&mut report, runtime).await?;
+        check_tokens(&mut report, runtime).await?;
         check_servers(&mut report, runtime).await?;
         check_tools(&mut report, runtime, &context).await?;
         Ok::<_, BoxError>(())
@@ -119,15 +123,57 @@ async fn survey(pool: &Pool, context: &CallContext) -> Result<(String, String), 
     Ok((shell.directory(), outcome.output))
 }
 
+async fn check_agents(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
+    let host = runtime.host();
+    match model::reach_own_server(host).await {
+        Some(Ok(finding)) => report.works("model", finding)?,
+        Some(Err(cause)) => report.fails("model", cause)?,
+        None => {}
+    }
+    let is_used = runtime.settings().conversations.record || host.registry().get("conversations_list").is_some();
+    // Opening a store that does not exist would make it.
+    if !is_used || !host.home().join("conversations").exists() {
+        return Ok(());
+    }
+    match conversations::store(host).conversations(Default::default()).await {
+        Ok(_) => report.works("conversations", "the store opens"),
+        Err(cause) => report.fails("conversations", cause),
+    }
+}
+
+/// Asks the server itself, which is bound to a free port of loopback and never serves.
+async fn check_tokens(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
+    let (mut settings, mut source) = (runtime.settings().mcp.http.clone(), "mcp.http.tokens");
+    if let Some(token) = runtime.host().variable("TOOLYARD_MCP_TOKEN") {
+        (settings.tokens, source) = (vec![token.trim().into()], "TOOLYARD_MCP_TOKEN");
+    }
+    if !settings.tokens.is_empty()
+        && let Err(cause @ ServeError::InvalidToken) = HttpServer::bind("0", settings).await
+    {
+        report.fails("mcp.http", format!("{source}: {cause}"))?;
+    }
+    Ok(())
+}
+
+/// Waits each server out, since only its `connect_timeout` tells a slow one from a broken one.
 async fn check_servers(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
-    super::mcp::before_listing(runtime).await;
-    for server in runtime.host().service::<Clients>().iter().flat_map(Clients::status) {
+    let clients = runtime.mcp();
+    if tokio::time::timeout(LISTING_PATIENCE, clients.ready()).await.is_err() {
+        for server in clients.status().iter().filter(|server| server.state == ServerState::Connecting) {
+            let seconds = LISTING_PATIENCE.as_secs();
+            let advice = "`run` and `tools` go on without it unless --toolsets names it";
+            report.note(&format!("mcp-{}", server.name), format!("still starting after {seconds} s: {advice}"))?;
+        }
+        clients.ready().await;
+    }
+    for server in clients.status() {
         let (subject, name) = (format!("mcp-{}", server.name), &server.name);
         match server.state {
             ServerState::Connected => {
                 report.works(&subject, format!("{} tools over {}", server.tools, server.transport))?
             }
             ServerState::Disabled => report.note(&subject, "disabled in the settings")?,
+            ServerState::NotStarted => report.note(&subject, "not started, since the toolsets leave it out")?,
             ServerState::NeedsSignIn => {
                 report.fails(&subject, format!("run `toolyard mcp login {name}` to sign in"))?
             }

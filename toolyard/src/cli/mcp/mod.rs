@@ -13,7 +13,7 @@ use toolyard_mcp::{HttpServer, ServerState, ServerStatus};
 use toolyard_registry::{BoxError, CallContext};
 use tracing::subscriber::NoSubscriber;
 
-pub(super) use self::waiting::{before_call, before_listing};
+pub(super) use self::waiting::{LISTING_PATIENCE, before_call, before_listing};
 use super::print;
 use crate::Runtime;
 
