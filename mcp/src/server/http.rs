@@ -138,8 +138,23 @@ pub(super) fn token_of(request: &RequestContext<RoleServer>) -> usize {
 struct Gate {
     /// Digests are compared, so the time that takes says nothing about a token.
     digests: Vec<Vec<u8>>,
+    /// One for each token, so that a session is unknown to the holders of any other.
+    doors: Vec<Door>,
+}
+
+struct Door {
     sessions: Arc<LocalSessionManager>,
     service: StreamableHttpService<Handler, LocalSessionManager>,
+}
+
+impl Door {
+    fn new(shared: &Arc<Shared>, config: StreamableHttpServerConfig) -> Self {
+        let mut sessions = LocalSessionManager::default();
+        sessions.session_config.keep_alive = Some(SESSION_IDLE_TIME);
+        let (sessions, shared) = (Arc::new(sessions), Arc::clone(shared));
+        let handlers = move || Ok(Handler::new(Arc::clone(&shared)));
+        Self { service: StreamableHttpService::new(handlers, Arc::clone(&sessions), config), sessions }
+    }
 }
 
 impl Gate {
@@ -151,15 +166,18 @@ impl Gate {
         config.max_request_body_bytes = settings.max_request_bytes;
         config.cancellation_token = shared.stop().child_token();
         config.json_response = true;
-        let mut sessions = LocalSessionManager::default();
-        sessions.session_config.keep_alive = Some(SESSION_IDLE_TIME);
-        let (sessions, shared) = (Arc::new(sessions), Arc::clone(shared));
-        let handlers = move || Ok(Handler::new(Arc::clone(&shared)));
         Self {
             digests: settings.tokens.iter().map(|token| Sha256::digest(token).to_vec()).collect(),
-            service: StreamableHttpService::new(handlers, Arc::clone(&sessions), config),
-            sessions,
+            doors: settings.tokens.iter().map(|_| Door::new(shared, config.clone())).collect(),
         }
+    }
+
+    async fn open_sessions(&self) -> usize {
+        let mut count = 0;
+        for door in &self.doors {
+            count += door.sessions.sessions.read().await.len();
+        }
+        count
     }
 
     fn token(&self, headers: &HeaderMap) -> Option<TokenIndex> {
@@ -180,9 +198,9 @@ async fn admit(State(gate): State<Arc<Gate>>, mut request: Request) -> Response 
     }
     let continues = ["mcp-session-id", "mcp-method"].iter().any(|name| request.headers().contains_key(*name));
     let opens_session = request.method() == Method::POST && !continues;
-    if opens_session && gate.sessions.sessions.read().await.len() >= MAX_SESSIONS {
+    if opens_session && gate.open_sessions().await >= MAX_SESSIONS {
         return (StatusCode::SERVICE_UNAVAILABLE, "Too many sessions are open; end some first.\n").into_response();
     }
     request.extensions_mut().insert(token);
-    gate.service.handle(request).await.into_response()
+    gate.doors[token.0].service.handle(request).await.into_response()
 }

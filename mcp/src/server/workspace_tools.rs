@@ -54,13 +54,29 @@ pub(super) fn take_argument(
     tool: &str,
     arguments: &mut JsonObject,
 ) -> Result<Option<String>, ToolError> {
-    let its_own =
-        || registry.get(tool).is_some_and(|entry| entry.schema().parameters["properties"][ARGUMENT] != Value::Null);
-    if !arguments.contains_key(ARGUMENT) || tool.starts_with("mcp__") || its_own() {
+    let its_own = |name: &str| {
+        registry.get(tool).is_some_and(|entry| entry.schema().parameters["properties"][name] != Value::Null)
+    };
+    if tool.starts_with("mcp__") || its_own(ARGUMENT) {
         return Ok(None);
     }
-    let given = arguments.shift_remove(ARGUMENT).filter(|name| !name.is_null() && name != "");
-    given.as_ref().map(checked_name).transpose()
+    let names_one = |value: &Value| !value.is_null() && value != "";
+    if let Some(name) = arguments.shift_remove(ARGUMENT).filter(names_one) {
+        return checked_name(&name).map(Some);
+    }
+    // To ignore it would run the call in another workspace, perhaps outside the sandbox that was meant.
+    match arguments.iter().find(|(name, value)| is_slip(name) && names_one(value) && !its_own(name)) {
+        Some((name, _)) => Err(tool_error(format!(
+            "Invalid arguments for {tool}: `{name}` is not an argument (did you mean `{ARGUMENT}`?)."
+        ))),
+        None => Ok(None),
+    }
+}
+
+fn is_slip(name: &str) -> bool {
+    let name = name.replace(['_', '-', ' '], "").to_lowercase();
+    let is_close = || name.len().abs_diff(ARGUMENT.len()) <= 2 && strsim::damerau_levenshtein(&name, ARGUMENT) <= 2;
+    name.contains(ARGUMENT) || is_close()
 }
 
 fn checked_name(name: &Value) -> Result<String, ToolError> {

@@ -58,6 +58,11 @@ fn http_clients_share_state_only_by_naming_a_workspace() {
 }
 
 #[test]
+fn a_session_is_unknown_to_any_other_token() {
+    official_client("sessions", "http");
+}
+
+#[test]
 fn a_request_that_cannot_be_read_is_answered_and_not_run() {
     let scratch = Scratch::new().unwrap();
     let (input, mut requests) = std::io::pipe().unwrap();

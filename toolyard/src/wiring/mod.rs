@@ -5,6 +5,7 @@ pub(crate) mod delegate;
 pub(crate) mod guard;
 #[cfg(feature = "mcp")]
 pub(crate) mod mcp;
+mod workspaces;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ pub(crate) struct ShortLived;
 /// Runs after the host's own services are provided, and before any module of tools loads.
 pub(crate) fn before_discovery(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
     pool(host, settings)?.install(host);
+    host.add_lifecycle(Arc::new(workspaces::DirectoryCheck(host.require()?)));
     guard::install(host, settings)?;
     host.provide(settings.files());
     #[cfg(feature = "codeexec")]

@@ -198,9 +198,15 @@ async def workspaces(mode):
                 assert await shell(again, "echo $WHO") == ("one" if mode == "auto" else "")
             assert "letters" in (await call(one, "terminal", command="true", workspace="../w"))["error"]
 
+            for slip in ("workspce", "Workspace", "workspace_id"):
+                refused = await call(one, "terminal", command="touch slipped", **{slip: "w"})
+                assert "did you mean `workspace`" in refused["error"] and not Path("slipped").exists(), refused
+
             refused = await call(one, "workspace_open", workspace="task", image="python:3.12")
             assert "image" in refused["error"], "the local backend has no sandbox to give"
             folder = Path(mode).resolve()
+            refused = await call(one, "workspace_open", workspace="task", directory=str(folder))
+            assert "does not exist" in refused["error"], refused
             folder.mkdir()
             assert (await call(one, "workspace_open", workspace="task", directory=str(folder)))["status"] == "open"
             assert await shell(one, "pwd", workspace="task") == str(folder)
@@ -214,6 +220,25 @@ async def workspaces(mode):
                 await shell(two, "true", workspace=f"crowd{number}")
             assert "closed to make room" in (await call(one, "terminal", command="true", workspace="w"))["error"]
             assert await shell(one, "echo $WHO", workspace="w") == ""
+
+
+async def sessions(_mode):
+    Path("tokens").write_text("first-token\nsecond-token\n")
+    with http_server("--token-file", "tokens") as (_, url):
+        headers = {"Accept": "application/json, text/event-stream"}
+
+        def send(token, verb, **message):
+            signed, body = {**headers, "Authorization": f"Bearer {token}"}, {"jsonrpc": "2.0", **message}
+            return httpx2.request(verb, url, json=body, headers=signed, timeout=60, trust_env=False)
+
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+        opened = send("first-token", "POST", id=0, method="initialize", params=hello)
+        headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
+        send("first-token", "POST", method="notifications/initialized")
+        assert send("second-token", "POST", id=1, method="ping").status_code == 404
+        assert send("second-token", "GET").status_code == 404
+        send("second-token", "DELETE")
+        assert send("first-token", "POST", id=2, method="ping").status_code == 200
 
 
 async def main():
