@@ -1,9 +1,8 @@
 //! An agent's background processes, as its own `process` tool shows them.
 
-use futures_util::future::join_all;
 use serde_json::{Value, json};
 use toolyard_protocol::ToolOutput;
-use toolyard_registry::{CallContext, CancellationToken};
+use toolyard_registry::CallContext;
 
 use crate::model::Call;
 
@@ -25,15 +24,6 @@ impl AwaitedJobs {
             self.0.retain(|id| running.contains(id));
         }
         !self.0.is_empty()
-    }
-}
-
-/// Kills the processes of an agent that has been cancelled. They would otherwise pass to its parent.
-pub(crate) async fn kill_all(cancelled: &CallContext) {
-    let context = cancelled.clone().with_cancellation(CancellationToken::new());
-    let kill = |id| context.invoke("process", json!({"action": "kill", "session_id": id}));
-    for error in join_all(running(&context).await.into_iter().map(kill)).await.iter().filter_map(ToolOutput::error) {
-        tracing::warn!(agent = context.agent().id(), "a stopped sub-agent's process was not killed: {error}");
     }
 }
 

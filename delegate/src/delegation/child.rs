@@ -51,7 +51,7 @@ impl Child {
     async fn clean_up(&self, exit_reason: ExitReason) {
         self.context.cancellation().cancel();
         if matches!(exit_reason, ExitReason::Interrupted | ExitReason::Timeout) {
-            crate::jobs::kill_all(&self.context).await;
+            self.context.host().stop_agent(self.context.agent()).await;
         }
         self.context.host().end_agent(self.context.agent()).await;
     }

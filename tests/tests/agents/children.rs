@@ -215,12 +215,13 @@ async fn a_cancelled_call_ends_the_processes_of_unfinished_children(format: Form
     let rig = Rig::new(format, "background = false\nmax_concurrent_children = 2").await;
     let job = |command: &str| call("terminal", json!({"command": command, "background": true}));
     rig.server.script("finishes", [job("sleep 600"), say("it is up")]);
-    rig.server.script("hangs", [after("finishes", 2, job("sleep 601")), Step::Hang]);
+    let survivor = shell("sleep 602 >/dev/null & echo $! > survivor.pid");
+    rig.server.script("hangs", [after("finishes", 2, job("sleep 601")), survivor, Step::Hang]);
     let runtime = rig.scratch.builder().build().await.unwrap();
     let (progress, mut lines) = tokio::sync::watch::channel(String::new());
     let context = runtime.context().with_progress(move |line| progress.send_modify(|all| all.push_str(line)));
     let cancel = async {
-        rig.server.wait_for("hangs", 2).await;
+        rig.server.wait_for("hangs", 3).await;
         lines.wait_for(|all| all.contains("] completed")).await.unwrap();
         context.cancellation().cancel();
     };
@@ -229,6 +230,8 @@ async fn a_cancelled_call_ends_the_processes_of_unfinished_children(format: Form
     assert_eq!(column(&result.value["results"], "status"), json!(["completed", "interrupted"]));
     let jobs = runtime.call("process", json!({"action": "list"})).await.value;
     assert_eq!(column(&jobs["processes"], "status"), json!(["running", "exited"]));
+    let survivor = rig.file("survivor.pid").unwrap().trim().parse().unwrap();
+    until("the survivor to end", async || (!signal("0", survivor)).then_some(())).await;
     runtime.shutdown().await;
 }
 
