@@ -32,6 +32,8 @@ type Claim = oneshot::Sender<oneshot::Sender<Channel>>;
 struct Shelves {
     ready: Vec<Claim>,
     draining: VecDeque<AbortHandle>,
+    /// Whether a second channel has been asked for, so that two can take turns.
+    paired: bool,
 }
 
 pub(super) struct Stock {
@@ -54,6 +56,9 @@ impl Stock {
     pub(super) async fn take(self: &Arc<Self>) -> Result<Channel, Error> {
         let mut opening = std::pin::pin!(async {
             if lock(&self.shelves).draining.iter().any(|task| !task.is_finished()) {
+                if !std::mem::replace(&mut lock(&self.shelves).paired, true) {
+                    drop(self.open_one());
+                }
                 tokio::time::sleep(DRAIN_PATIENCE).await;
             }
             self.open_one().await
@@ -73,7 +78,11 @@ impl Stock {
 
     async fn take_ready(&self) -> Option<Channel> {
         loop {
-            let claim = lock(&self.shelves).ready.pop()?;
+            let claim = {
+                // The newest may still be starting its bash.
+                let ready = &mut lock(&self.shelves).ready;
+                ready.remove(ready.len().checked_sub(1)?.saturating_sub(1))
+            };
             let (give, given) = oneshot::channel();
             if claim.send(give).is_ok()
                 && let Ok(channel) = given.await
@@ -130,7 +139,8 @@ impl Stock {
 
     /// After a fault the other channels may be dead too, without having heard yet.
     pub(super) fn discard_ready(&self) {
-        lock(&self.shelves).ready.clear();
+        let mut shelves = lock(&self.shelves);
+        (shelves.ready, shelves.paired) = (Vec::new(), false);
     }
 
     fn shelve(self: &Arc<Self>, mut channel: Channel) {

@@ -34,10 +34,10 @@ impl<'a> Transcript<'a> {
     fn push_text(&mut self, text: &str) {
         if self.spill.is_none() && self.kept.overflows_with(text) {
             let spill = self.spill.insert(Spill::new(self.shell));
-            self.kept.parts().into_iter().for_each(|part| spill.push(part));
+            self.kept.parts().into_iter().for_each(|part| spill.push(part, self.shell));
         }
         if let Some(spill) = &mut self.spill {
-            spill.push(text);
+            spill.push(text, self.shell);
         }
         self.kept.push(text);
     }
@@ -49,7 +49,7 @@ impl<'a> Transcript<'a> {
         let mut saved_to = None;
         if let Some(spill) = self.spill {
             let extent = if spill.is_whole() { "the full text is" } else { "the first 10 MiB are" };
-            let whereabouts = match spill.save(self.shell).await {
+            let whereabouts = match spill.finish(self.shell).await {
                 Ok(path) => format!("{extent} in {}", saved_to.insert(path)),
                 Err(cause) => format!("the full text could not be saved ({cause})"),
             };

@@ -90,7 +90,10 @@ end_part() { printf '%s' "$boundary"; }
 load() {
   describe "$1"
   if ((${#content})); then printf %s "$content"
-  elif [ "$kind" = file ] && ((size <= limit)); then $2 head -c $((limit + 1)) <"$target" || exit
+  elif [ "$kind" != file ] || ((size > limit)); then :
+  elif ((size)); then $2 cat <"$target" || exit
+  # The kernel's own files claim to be empty, whatever they hold.
+  else $2 head -c $((limit + 1)) <"$target" || exit
   fi
   end_part
 }
