@@ -23,6 +23,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// If files ended with it, the error that says so. The next command gets it, unless one has already failed on that.
+    fn loss(&self) -> Option<Error> {
+        None
+    }
+
     /// Lets go of the sandbox. Every command has been ended by now.
     async fn close(&self) -> Result<(), Error>;
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -68,6 +68,7 @@ pub(crate) struct Environment {
     login: OnceLock<Login>,
     id: String,
     calls: AtomicU64,
+    loss_told: AtomicBool,
     live: Mutex<HashMap<String, Tree>>,
     usage: Mutex<Usage>,
     killers: TaskTracker,
@@ -99,6 +100,7 @@ impl Environment {
             login: OnceLock::new(),
             id: random_id(),
             calls: AtomicU64::new(0),
+            loss_told: AtomicBool::new(false),
             live: Mutex::default(),
             usage: Mutex::new(Usage { leases: 0, last_used: Instant::now() }),
             killers: TaskTracker::new(),
@@ -131,6 +133,15 @@ impl Environment {
 
     pub(crate) fn forget(&self, tree: &Tree) {
         lock(&self.live).remove(&tree.marker);
+    }
+
+    /// Notes an error that an agent will see. A chore that meets the sandbox's loss first tells nobody.
+    pub(crate) fn note_told(&self, error: &Error) {
+        self.loss_told.fetch_or(self.backend.loss().as_ref() == Some(error), Ordering::Relaxed);
+    }
+
+    pub(crate) fn untold_loss(&self) -> Option<Error> {
+        self.backend.loss().filter(|_| !self.loss_told.load(Ordering::Relaxed))
     }
 
     /// How long it has been since the last lease ended, unless one is held.

@@ -203,6 +203,7 @@ impl Pool {
         let opening = tokio::spawn(async move {
             if let Some(ended) = open.take() {
                 ended.close().await;
+                ended.untold_loss().map_or(Ok(()), Err)?;
             }
             let lease = Environment::open(&*pool.provider, &pool.setup, &slot.spec, progress, &slot.retired).await?;
             *open = Some(lease.environment());

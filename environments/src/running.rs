@@ -133,6 +133,10 @@ impl Running {
             spawned = backend.spawn(SpawnRequest { script, stdin, pty, detached, urgent: false, scratch }) => match spawned {
                 Ok(process) => running.process = Some(process),
                 Err(cause) => {
+                    // Only a script that serves a call reports its activity.
+                    if running.activity.is_some() {
+                        running.lease.note_told(&cause);
+                    }
                     running.fail(cause.clone());
                     return Err(cause);
                 }

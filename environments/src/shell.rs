@@ -69,7 +69,8 @@ impl Shell {
             script.cleanup = format!("rm -f {file}");
         }
         let mut transcript = Transcript::new(self, script.pty);
-        let mut running = Running::start(self.lease.clone(), &source, script).await?;
+        let started = Running::start(self.lease.clone(), &source, script).await;
+        let mut running = started.inspect_err(|cause| self.lease.note_told(cause))?;
         let mut report = Vec::new();
         let mut keyboard = pin!(keep_ending_input(if unattended { running.take_stdin() } else { None }));
         let ending = loop {

@@ -85,6 +85,14 @@ impl Shared {
 const AGED: &str = "The sandbox is near the service's time limit, so its processes are ended and its files saved. \
     The next command goes on with those files in a new sandbox.";
 
+fn ended_from_outside(record: &Record) -> Error {
+    Error::Unavailable(format!(
+        "The sandbox {} was ended from outside or reached a time limit, and the files written in it are lost. \
+         Nothing was run. The next command asks for another sandbox.",
+        record.sandbox.as_deref().unwrap_or_default()
+    ))
+}
+
 #[async_trait]
 impl Transport for Held {
     async fn open(&self, command: &[&str], kind: ChannelKind) -> Result<Box<dyn Process>, Error> {
@@ -95,17 +103,19 @@ impl Transport for Held {
             Err(Refusal::Failed(error)) => Err(error),
             Err(Refusal::Ended) => {
                 lost.store(true, Ordering::Relaxed);
-                Err(Error::Unavailable(format!(
-                    "The sandbox {} was ended from outside or reached a time limit, and the files written in it are \
-                     lost. Nothing was run. The next command asks for another sandbox.",
-                    record.sandbox.as_deref().unwrap_or_default()
-                )))
+                Err(ended_from_outside(record))
             }
         }
     }
 
     fn has_ended(&self) -> bool {
         self.shared.lost.load(Ordering::Relaxed) || self.shared.aged.load(Ordering::Relaxed)
+    }
+
+    /// A persistent sandbox's record tells of the loss when it is opened again.
+    fn loss(&self) -> Option<Error> {
+        let Shared { record, lost, .. } = &*self.shared;
+        (lost.load(Ordering::Relaxed) && !record.persistent).then(|| ended_from_outside(record))
     }
 
     async fn close(&self) -> Result<(), Error> {

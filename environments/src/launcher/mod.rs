@@ -52,6 +52,11 @@ pub trait Transport: Send + Sync + 'static {
         false
     }
 
+    /// See [`Backend::loss`].
+    fn loss(&self) -> Option<Error> {
+        None
+    }
+
     /// See [`Backend::close`].
     async fn close(&self) -> Result<(), Error>;
 }
@@ -133,6 +138,10 @@ impl Backend for Launcher {
 
     fn has_ended(&self) -> bool {
         self.stock.transport.has_ended()
+    }
+
+    fn loss(&self) -> Option<Error> {
+        self.stock.transport.loss()
     }
 
     async fn close(&self) -> Result<(), Error> {

@@ -117,6 +117,14 @@ async fn a_sandbox_that_ends_under_a_session_is_reported(mut service: StandIn) {
     let outcome = run_after_a_loss(&pool, "ls").await;
     assert_refused(outcome, "are lost");
     assert_eq!(run(&pool, "ls").await.unwrap(), "");
+
+    // This time a chore finds out first.
+    let shell = pool.shell("default", "main").await.unwrap();
+    service.advance(86_401);
+    while let Err(Error::Lost(_)) = shell.raw(Script::new("true")).await {}
+    drop(shell);
+    assert_refused(run(&pool, "ls").await, "are lost");
+    assert_eq!(run(&pool, "ls").await.unwrap(), "");
     pool.shutdown().await;
-    assert_eq!((service.sandboxes().len(), service.running()), (2, 0));
+    assert_eq!((service.sandboxes().len(), service.running()), (3, 0));
 }
