@@ -7,6 +7,7 @@ use memchr::memmem;
 use super::change::{Change, Row};
 use super::refusal::{Reason, Refusal};
 use super::source::{Source, Splice};
+use super::tokens::{indent, is_blank};
 use super::{MAX_RESULT_BYTES, Occurrences};
 
 /// The text with CRLF read as LF, since that is how a model was shown it.
@@ -63,6 +64,21 @@ pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences
         range,
     };
     Ok(ranges.map(splice).collect())
+}
+
+/// A line typed with too little indentation still matches, from the middle of the file's. This says whether the new
+/// text has that margin too, so that its later lines would land too far out. `before` is what precedes the match.
+pub(super) fn is_too_shallow(before: &str, old: &str, new: &str) -> bool {
+    let (missed, typed) = (before.rsplit('\n').next().unwrap_or_default(), indent(old));
+    let mut lines = new.lines().filter(|line| !is_blank(line));
+    let (Some(first), Some(second)) = (lines.next(), lines.next()) else { return false };
+    let opens_block = first.trim_end().ends_with([':', '{', '(', '[']);
+    let deepest = typed.len() + if opens_block { missed.len() } else { 0 };
+    let starts_inside = !missed.is_empty() && is_blank(missed) && !typed.is_empty();
+    starts_inside
+        && !old.trim_end().contains('\n')
+        && indent(first) == typed
+        && (typed.len()..=deepest).contains(&indent(second).len())
 }
 
 /// Whether the old text was quoted with the file's CRLF, and the new one, though no mere conversion, typed with LF.

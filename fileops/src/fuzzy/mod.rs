@@ -91,16 +91,21 @@ pub fn replace(text: &str, old: &str, new: &str, occurrences: Occurrences) -> Re
         return Err(Reason::Unchanged.into());
     }
     let splices = exact::splices(text, old, new, occurrences)?;
-    if !splices.is_empty() {
-        return Ok(Edit {
-            text: spliced(text, &splices),
-            strategy: Strategy::Exact,
-            replacements: splices.len(),
-            forgiven: None,
-        });
+    let as_typed = || Edit {
+        text: spliced(text, &splices),
+        strategy: Strategy::Exact,
+        replacements: splices.len(),
+        forgiven: None,
+    };
+    let is_accident = matches!(&splices[..], [only] if exact::is_too_shallow(&text[..only.range.start], old, new));
+    if !splices.is_empty() && !is_accident {
+        return Ok(as_typed());
     }
     let [body, old, new] = [text, old, new].map(|text| text.strip_prefix(BOM).unwrap_or(text));
-    let mut edit = replace_loosely(&Source::new(body), old, new, occurrences)?;
+    let mut edit = match replace_loosely(&Source::new(body), old, new, occurrences) {
+        Err(Refusal { reason: Reason::NotFound, .. }) if is_accident => return Ok(as_typed()),
+        edit => edit?,
+    };
     edit.text.insert_str(0, &text[..text.len() - body.len()]);
     Ok(edit)
 }

@@ -213,3 +213,17 @@ fn numbers_that_are_data_stay_when_pasted_ones_go() {
     }
     assert_eq!(edited("id|name\n1|ash\n", "1|id|name\n2|1|ash", "1|id|name"), "id|name\n");
 }
+
+#[test]
+fn a_line_typed_too_shallow_takes_its_new_lines_to_its_own_depth() {
+    let file = |body: &str| format!("class A:\n    def f():\n{body}    def g(): pass\n");
+    for (new, wanted) in [
+        ("    go()\n    stop()", "        go()\n        stop()\n"),
+        ("    if a:\n        go()", "        if a:\n            go()\n"),
+        // In these only the first line is short of its indentation.
+        ("    go()\n        stop()", "        go()\n        stop()\n"),
+        ("    if a:\n            go()", "        if a:\n            go()\n"),
+    ] {
+        assert_eq!(edited(&file("        go()\n"), "    go()", new), file(wanted), "{new}");
+    }
+}
