@@ -1,5 +1,8 @@
 //! Checks the syntax of what was written, on the host.
 
+use std::collections::HashSet;
+
+use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
@@ -82,8 +85,34 @@ fn json(text: &str) -> Lint {
 }
 
 fn yaml(text: &str) -> Lint {
-    let error = saphyr_parser::Parser::new_from_str(text).find_map(Result::err);
-    error.map_or(Lint::Ok, |error| Lint::Error { output: error.to_string() })
+    // For each open collection, its keys if it is a mapping, and how many nodes it has had.
+    let mut open: Vec<(Option<HashSet<_>>, usize)> = Vec::new();
+    for parsed in Parser::new_from_str(text) {
+        let (event, span) = match parsed {
+            Ok(parsed) => parsed,
+            Err(error) => return Lint::Error { output: error.to_string() },
+        };
+        if let (Event::Scalar(key, style, _, None), Some((Some(keys), nodes))) = (&event, open.last_mut())
+            && nodes.is_multiple_of(2)
+            && key != "<<"
+            && !keys.insert((key.clone(), *style == ScalarStyle::Plain))
+        {
+            // Most loaders would silently keep only the last value.
+            return Lint::Error { output: format!("line {}: duplicate key {key:.100}", span.start.line()) };
+        }
+        match event {
+            Event::MappingStart(..) => open.push((Some(HashSet::new()), 0)),
+            Event::SequenceStart(..) => open.push((None, 0)),
+            Event::MappingEnd | Event::SequenceEnd => _ = open.pop(),
+            _ => {}
+        }
+        if let (Event::Scalar(..) | Event::Alias(_) | Event::MappingEnd | Event::SequenceEnd, Some((_, nodes))) =
+            (event, open.last_mut())
+        {
+            *nodes += 1;
+        }
+    }
+    Lint::Ok
 }
 
 fn toml(text: &str) -> Lint {
@@ -138,6 +167,7 @@ mod tests {
             ("a.json", "\u{feff}{\r\n\"a\": 1}", "{\n\"a\": 1,}"),
             ("tsconfig.json", "{ // é\n\"a\": \"//\\\"\", /* b */ }", "{ // c\n\"a\" 1}"),
             ("a.yml", "a: !Ref b\n---\nc: [1]\n", "a: 1\nb: c: d\n"),
+            ("a.yaml", "a: &x {a: a}\nb: [a, a]\n<<: *x\n<<: *x\n1: a\n'1': a\n---\na:\n", "a: [{b: 1}]\na: 2\n"),
             ("a.toml", "[a]\nb = 1\n", "b = 1\nb = 2\n"),
         ] {
             assert_eq!(lint(path, None, good), Lint::Ok, "{path}");
