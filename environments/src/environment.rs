@@ -11,15 +11,16 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::sentry::Sentry;
 use crate::state::wrapper::{self, STANDARD_PATH};
 use crate::state::{Snapshot, parse_reports};
 use crate::sync::FileSync;
+use crate::tree::{Tree, aim_at, kill_script};
 use crate::{
     Backend, Capabilities, Error, Event, Process, Progress, Provider, Running, SandboxSpec, Script, Setup,
     SpawnRequest, credentials, lock, quote, random_id,
 };
 
-const KILL_TREE: &str = include_str!("scripts/kill_tree.sh");
 const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
 /// Beyond the grace between SIGTERM and SIGKILL.
 const KILL_DEADLINE: Duration = Duration::from_secs(8);
@@ -27,20 +28,9 @@ const KILL_ATTEMPTS: u32 = 3;
 /// A shutdown waits this long for a sandbox that is being made, so that it can be closed properly.
 const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(120);
+/// Follows the environment's id in the marker of a script that the sentry leaves alone.
+const SPARED: &str = "s";
 pub(crate) const MAX_STATE_BYTES: usize = 4 << 20;
-
-/// How to find the processes of one script.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Tree {
-    /// The script's own shell.
-    pub(crate) root: Option<u32>,
-    /// The value of `TOOLYARD_CALL` that its descendants inherit.
-    pub(crate) marker: String,
-    /// Whether the root's id may belong to another process by now.
-    pub(crate) doubtful: bool,
-    /// Bash to run once they are gone.
-    pub(crate) cleanup: String,
-}
 
 #[derive(Default)]
 pub(crate) struct Login {
@@ -72,6 +62,7 @@ pub(crate) struct Environment {
     live: Mutex<HashMap<String, Tree>>,
     usage: Mutex<Usage>,
     killers: TaskTracker,
+    sentry: OnceLock<Sentry>,
 }
 
 impl Environment {
@@ -104,7 +95,9 @@ impl Environment {
             live: Mutex::default(),
             usage: Mutex::new(Usage { leases: 0, last_used: Instant::now() }),
             killers: TaskTracker::new(),
+            sentry: OnceLock::new(),
         }));
+        lease.post_sentry().await;
         match lease.log_in(spec).await {
             Ok(login) => _ = lease.login.set(login),
             Err(cause) => {
@@ -115,24 +108,47 @@ impl Environment {
         Ok(lease)
     }
 
+    /// Only on this machine does the end of its input prove that we died. Elsewhere the connection may have been cut.
+    async fn post_sentry(&self) {
+        if !(self.capabilities.host && self.capabilities.stdin) {
+            return;
+        }
+        let kill = kill_script(&format!("{}.[^{SPARED}]", self.id), false, self.grace_polls());
+        if let Some(sentry) = Sentry::post(&*self.backend, &aim_at(std::iter::empty()), &kill).await {
+            _ = self.sentry.set(sentry);
+        }
+    }
+
     pub(crate) fn login(&self) -> &Login {
         self.login.get_or_init(Login::default)
     }
 
-    pub(crate) fn new_tree(&self, owner: &str) -> Result<Tree, Error> {
+    pub(crate) fn new_tree(&self, owner: &str, spared: bool) -> Result<Tree, Error> {
         if self.closing.is_cancelled() {
             return Err(Error::Unavailable("The environment has been closed.".into()));
         }
         let call = self.calls.fetch_add(1, Ordering::Relaxed);
-        Ok(Tree { marker: format!("{}.{owner}{call}.", self.id), ..Tree::default() })
+        let class = if spared { SPARED } else { "" };
+        Ok(Tree { marker: format!("{}.{class}{owner}{call}.", self.id), spared, ..Tree::default() })
     }
 
     pub(crate) fn track(&self, tree: &Tree) {
-        lock(&self.live).insert(tree.marker.clone(), tree.clone());
+        let mut live = lock(&self.live);
+        live.insert(tree.marker.clone(), tree.clone());
+        self.brief_sentry(&live);
     }
 
     pub(crate) fn forget(&self, tree: &Tree) {
-        lock(&self.live).remove(&tree.marker);
+        let mut live = lock(&self.live);
+        live.remove(&tree.marker);
+        self.brief_sentry(&live);
+    }
+
+    /// A script's own shell sets its marker too late for `/proc` to show it, so only its id finds it.
+    fn brief_sentry(&self, live: &HashMap<String, Tree>) {
+        if let Some(sentry) = self.sentry.get() {
+            sentry.tell(aim_at(live.values().filter(|tree| !tree.spared)));
+        }
     }
 
     /// Notes an error that an agent will see. A chore that meets the sandbox's loss first tells nobody.
@@ -162,7 +178,7 @@ impl Environment {
     /// Ends what the scripts left running whose owner starts with this.
     #[cfg(feature = "tools")]
     pub(crate) async fn kill_owned(&self, owner: &str) {
-        self.sweep(&[], &format!("{}.{owner}", self.id), self.grace_polls()).await;
+        self.sweep(&[], &format!("{}.{SPARED}?{owner}", self.id), self.grace_polls()).await;
     }
 
     fn grace_polls(&self) -> i64 {
@@ -187,14 +203,7 @@ impl Environment {
     }
 
     async fn sweep_once(&self, trees: &[Tree], marker: &str, doubtful: bool, polls: i64) -> Result<i32, Error> {
-        let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
-        let cleanup: String = trees.iter().map(|tree| format!("{}\n", tree.cleanup)).collect();
-        let script = format!(
-            "PATH={STANDARD_PATH}:$PATH LC_ALL=C roots=' {roots}' marker={} doubtful={doubtful} polls={polls}\n\
-             trap {} EXIT\n{KILL_TREE}",
-            quote(marker),
-            quote(cleanup)
-        );
+        let script = format!("{}\n{}", aim_at(trees.iter()), kill_script(marker, doubtful, polls));
         let run = async {
             let mut process =
                 self.backend.spawn(SpawnRequest { urgent: polls >= 0, ..SpawnRequest::new(script) }).await?;
@@ -217,6 +226,9 @@ impl Environment {
         }
         self.killers.close();
         self.killers.wait().await;
+        if let Some(sentry) = self.sentry.get() {
+            sentry.dismiss().await;
+        }
         match timeout(CLOSE_DEADLINE, self.backend.close()).await {
             Ok(Ok(())) => {}
             Ok(Err(cause)) => tracing::warn!(task = self.spec.task, "the sandbox did not close cleanly: {cause}"),

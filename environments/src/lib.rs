@@ -54,6 +54,7 @@ mod provider;
 mod quote;
 mod running;
 mod script;
+mod sentry;
 mod settings;
 mod shell;
 #[cfg(feature = "ssh")]
@@ -62,6 +63,7 @@ mod state;
 mod sync;
 #[cfg(feature = "tools")]
 mod tools;
+mod tree;
 
 pub use async_trait::async_trait;
 pub use backend::{Backend, Capabilities, Event, Process, SpawnRequest, Stdin, StdinWriter};

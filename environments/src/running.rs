@@ -9,7 +9,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::environment::{Lease, Tree};
+use crate::environment::Lease;
+use crate::tree::Tree;
 use crate::{Error, Event, Process, Script, SpawnRequest, Stdin, StdinWriter, random_id};
 
 const ACTIVITY_INTERVAL: Duration = Duration::from_secs(10);
@@ -95,7 +96,7 @@ pub struct Running {
 impl Running {
     /// Starts `source` under the limits of `script`.
     pub(crate) async fn start(lease: Lease, source: &str, script: Script) -> Result<Self, Error> {
-        let Script { stdin, pty, detached, timeout, activity, cancellation, mut cleanup, owner, .. } = script;
+        let Script { stdin, pty, detached, spared, timeout, activity, cancellation, mut cleanup, owner, .. } = script;
         if pty && !lease.capabilities.pty {
             return Err(Error::Unsupported("pty=true; run the command without it"));
         }
@@ -105,7 +106,7 @@ impl Running {
         let timeout = timeout.unwrap_or(Duration::from_secs(lease.setup.settings.timeout)).min(LONGEST_TIMEOUT);
         let scratch = pty.then(|| format!("toolyard.{}", random_id()));
         cleanup.extend(scratch.iter().map(|name| format!("\nrm -f -- \"${{TMPDIR:-/tmp}}/{name}\"")));
-        let tree = Tree { cleanup, ..lease.new_tree(&owner)? };
+        let tree = Tree { cleanup, ..lease.new_tree(&owner, spared || detached)? };
         // The id lets a second script find the tree, and the variable finds those that have left it.
         let script = format!("printf '\\036toolyard %d\\n' $$ >&2; export TOOLYARD_CALL={}; {source}", tree.marker);
         let started = Instant::now();

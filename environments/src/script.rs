@@ -19,6 +19,8 @@ pub struct Script {
     pub(crate) workdir: Option<String>,
     pub(crate) pty: bool,
     pub(crate) detached: bool,
+    /// It ends by itself, and may be halfway through a write, so it is left to finish if this process dies.
+    pub(crate) spared: bool,
     pub(crate) max_output: usize,
     /// Runs after the state is replayed, and is no part of it.
     pub(crate) prelude: String,
@@ -40,6 +42,7 @@ impl Script {
             workdir: None,
             pty: false,
             detached: false,
+            spared: false,
             max_output: 64 << 20,
             prelude: String::new(),
             cleanup: String::new(),

@@ -124,12 +124,13 @@ impl Shell {
     }
 
     /// Runs a script with none of the user's aliases, functions or `PATH`, in the C locale and no particular directory.
+    /// If this process is killed, the script is left to finish.
     pub async fn raw(&self, script: Script) -> Result<RawOutput, Error> {
         let max_bytes = script.max_output;
-        self.start_raw(script).await?.collect(max_bytes).await
+        self.start_raw(Script { spared: true, ..script }).await?.collect(max_bytes).await
     }
 
-    /// The same, for output that is read as it arrives.
+    /// Starts such a script, for output that is read as it arrives.
     pub async fn start_raw(&self, script: Script) -> Result<Running, Error> {
         let source = wrapper::raw(&script.source, &self.snapshot());
         Running::start(self.lease.clone(), &source, script).await

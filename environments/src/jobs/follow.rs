@@ -6,9 +6,9 @@ use tokio::time::{Instant, sleep};
 
 use super::checkpoint::Spool;
 use super::job::{End, Job};
-use crate::environment::Tree;
 use crate::shell::{CHORE_DEADLINE, Export, TERMINAL_TYPE};
 use crate::state::wrapper::{STANDARD_PATH, require_directory};
+use crate::tree::Tree;
 use crate::{Ending, Error, Output, Running, Script, Shell, Stdin, quote};
 
 const SUPERVISOR: &str = include_str!("../scripts/job.sh");

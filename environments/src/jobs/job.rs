@@ -16,9 +16,10 @@ use toolyard_registry::CompletionQueue;
 use super::checkpoint::Record;
 use super::log::RollingLog;
 use super::watch::{Notice, Watch};
-use crate::environment::{Environment, Tree};
+use crate::environment::Environment;
 use crate::output::TextDecoder;
 use crate::shell::END_OF_INPUT;
+use crate::tree::Tree;
 use crate::{Shell, StdinWriter, lock};
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);

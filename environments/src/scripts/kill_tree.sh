@@ -1,5 +1,5 @@
 # Ends process trees: SIGTERM, then SIGKILL after `polls` twentieths of a second. The host defines
-# `roots` (process ids, with a space around each), `marker` (the start of a value of TOOLYARD_CALL) and `polls`.
+# `roots` (process ids, with a space around each), `marker` (a pattern for the start of TOOLYARD_CALL) and `polls`.
 # A process belongs if it descends from a member, shares a root's group or session, or inherited the marker.
 # With doubtful=true the roots count only if a process in their group has the marker.
 # With polls=-1 it only looks, and exits 0 if there is a member.
@@ -25,7 +25,7 @@ list_processes() {
 
 find_members() {
   local known="$members$roots" before=- file
-  for file in $(grep -lsaF "TOOLYARD_CALL=$marker" /proc/[0-9]*/environ </dev/null); do
+  for file in $(grep -lsaE "TOOLYARD_CALL=$marker" /proc/[0-9]*/environ </dev/null); do
     file=${file#/proc/}
     known="$known${file%/*} "
   done

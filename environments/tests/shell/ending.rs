@@ -88,6 +88,27 @@ async fn a_lost_launcher_fails_the_call_once() {
     rig.pool.shutdown().await;
 }
 
+#[test]
+fn a_host_that_vanishes_leaves_only_its_raw_scripts_to_finish() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let rig = Rig::new(Kind::Local, |_| {});
+    let survivor = runtime().block_on(async {
+        let shell = rig.shell().await;
+        let write = format!(
+            "cd {}; echo >began; for n in {{1..600}}; do [ -e gate ] && break; sleep 0.1; done; echo whole >written",
+            quote(&rig.folder)
+        );
+        tokio::spawn(async move { shell.raw(Script::new(write)).await });
+        rig.line_in("began").await;
+        rig.run("sleep 60 & echo $!").await
+    });
+    runtime().block_on(async {
+        eventually("the survivor to end", || !is_running(&survivor)).await;
+        std::fs::write(format!("{}/gate", rig.folder), "").unwrap();
+        assert_eq!(rig.line_in("written").await, "whole");
+    });
+}
+
 #[tokio::test]
 async fn activity_is_reported_every_ten_seconds() {
     let rig = Rig::new(Kind::Local, |_| {});

@@ -14,7 +14,7 @@ struct Busy {
     program: Child,
     grandchild: String,
     temporary: PathBuf,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Busy {
@@ -28,7 +28,7 @@ impl Busy {
         let mut program = command.spawn().unwrap();
         input.iter().for_each(|message| writeln!(program.stdin.as_mut().unwrap(), "{message}").unwrap());
         let grandchild = eventually(|| std::fs::read_to_string(scratch.work().join("pid")).ok()).trim().into();
-        Self { program, grandchild, temporary, _scratch: scratch }
+        Self { program, grandchild, temporary, scratch }
     }
 
     fn serving() -> Self {
@@ -99,6 +99,23 @@ fn the_server_ends_on_a_signal_with_its_stdin_still_open() {
         let busy = Busy::serving();
         busy.signal(signal);
         assert_eq!(busy.end().0, Some(wanted));
+    }
+}
+
+#[test]
+fn a_killed_program_takes_its_commands_with_it() {
+    // Only its id finds the shell, which runs no program, and only its marker finds the detached one.
+    // The pause lets the program learn that id.
+    let command = "(setsid sleep 120 & echo $! > daemon); trap '' TERM HUP; sleep 1; \
+                   echo $$ > pid.new; mv pid.new pid; while ((SECONDS < 120)); do read -rt 1 <> <(:); done";
+    for pty in [false, true] {
+        let mut busy = Busy::start(&["call", "terminal", &json!({"command": command, "pty": pty}).to_string()], &[]);
+        let daemon = std::fs::read_to_string(busy.scratch.work().join("daemon")).unwrap();
+        assert!(is_running(&busy.grandchild) && is_running(daemon.trim()));
+        busy.program.kill().unwrap();
+        eventually(|| (!is_running(&busy.grandchild) && !is_running(daemon.trim())).then_some(()));
+        eventually(|| std::fs::read_dir(&busy.temporary).unwrap().next().is_none().then_some(()));
+        assert_eq!(busy.end().0, None);
     }
 }
 
