@@ -95,7 +95,7 @@ fn yaml(text: &str) -> Lint {
         if let (Event::Scalar(key, style, _, None), Some((Some(keys), nodes))) = (&event, open.last_mut())
             && nodes.is_multiple_of(2)
             && key != "<<"
-            && !keys.insert((key.clone(), *style == ScalarStyle::Plain))
+            && !keys.insert((key.clone(), *style == ScalarStyle::Plain && !is_plain_string(key)))
         {
             // Most loaders would silently keep only the last value.
             return Lint::Error { output: format!("line {}: duplicate key {key:.100}", span.start.line()) };
@@ -113,6 +113,12 @@ fn yaml(text: &str) -> Lint {
         }
     }
     Lint::Ok
+}
+
+/// Whether a YAML scalar means the same with and without quotes.
+fn is_plain_string(scalar: &str) -> bool {
+    scalar.starts_with(|first: char| first.is_alphabetic() || "_/$".contains(first))
+        && !["true", "false", "null", "yes", "no", "on", "off"].iter().any(|word| scalar.eq_ignore_ascii_case(word))
 }
 
 fn toml(text: &str) -> Lint {
@@ -168,6 +174,7 @@ mod tests {
             ("tsconfig.json", "{ // é\n\"a\": \"//\\\"\", /* b */ }", "{ // c\n\"a\" 1}"),
             ("a.yml", "a: !Ref b\n---\nc: [1]\n", "a: 1\nb: c: d\n"),
             ("a.yaml", "a: &x {a: a}\nb: [a, a]\n<<: *x\n<<: *x\n1: a\n'1': a\n---\na:\n", "a: [{b: 1}]\na: 2\n"),
+            ("a.yaml", "true: 1\n'true': 2\n", "a: 1\n\"a\": 2\n"),
             ("a.toml", "[a]\nb = 1\n", "b = 1\nb = 2\n"),
         ] {
             assert_eq!(lint(path, None, good), Lint::Ok, "{path}");

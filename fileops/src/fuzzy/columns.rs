@@ -22,7 +22,7 @@ pub(super) fn added_heredocs(change: &Change) -> Vec<Range<usize>> {
     heredocs
 }
 
-fn heredoc_word(line: &str) -> Option<&str> {
+pub(crate) fn heredoc_word(line: &str) -> Option<&str> {
     let rest = line.split_once("<<")?.1.trim_start_matches([' ', '"', '\'', '\\']);
     rest.split(|c: char| c != '_' && !c.is_ascii_alphanumeric()).next().filter(|word| !word.is_empty())
 }

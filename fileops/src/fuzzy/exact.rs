@@ -8,7 +8,7 @@ use super::change::{Change, Row};
 use super::refusal::{Reason, Refusal};
 use super::source::{Source, Splice};
 use super::tokens::{indent, is_blank};
-use super::{MAX_RESULT_BYTES, Occurrences};
+use super::{BOM, MAX_RESULT_BYTES, Occurrences};
 
 /// The text with CRLF read as LF, since that is how a model was shown it.
 struct View<'a> {
@@ -43,7 +43,11 @@ pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences
         let overlapping = finder.find(&view.text.as_bytes()[only + 1..]).map(|at| only + 1 + at);
         starts.extend(overlapping);
     }
-    let ranges = starts.iter().map(|at| view.original(*at)..view.original(at + old.len()));
+    let deletes_first_line = !is_blank(old.lines().next().unwrap_or_default())
+        && [new, &unix_new].iter().any(|kept| old.strip_suffix(kept).is_some_and(|gone| gone.ends_with('\n')));
+    // Left behind, a deleted line's indentation would push the next line in.
+    let left_behind = |at: usize| if deletes_first_line { margin_before(&view.text[..at]).len() } else { 0 };
+    let ranges = starts.iter().map(|at| view.original(at - left_behind(*at))..view.original(at + old.len()));
     if starts.len() > 1 && occurrences == Occurrences::One {
         let source = Source::new(text);
         let places = ranges.map(|range| source.line_at(range.start)..source.line_at(range.end - 1) + 1);
@@ -66,15 +70,30 @@ pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences
     Ok(ranges.map(splice).collect())
 }
 
+/// The indentation that this text ends in, if its last line holds nothing else.
+fn margin_before(text: &str) -> &str {
+    let rest = text.trim_end_matches([' ', '\t']);
+    if rest.is_empty() || rest == BOM || rest.ends_with('\n') { &text[rest.len()..] } else { "" }
+}
+
+/// Whether a line typed without its indentation gains a line right below that lands further out. That may be meant.
+pub(super) fn may_be_outdented(before: &str, old: &str, new: &str) -> bool {
+    let is_outside = |line: &str| {
+        indent(line).len() < margin_before(before).len()
+            && line.trim_start().starts_with(|first| !")]}<".contains(first))
+    };
+    indent(old).is_empty() && !old.trim_end().contains('\n') && new.lines().nth(1).is_some_and(is_outside)
+}
+
 /// A line typed with too little indentation still matches, from the middle of the file's. This says whether the new
 /// text has that margin too, so that its later lines would land too far out. `before` is what precedes the match.
 pub(super) fn is_too_shallow(before: &str, old: &str, new: &str) -> bool {
-    let (missed, typed) = (before.rsplit('\n').next().unwrap_or_default(), indent(old));
+    let (missed, typed) = (margin_before(before), indent(old));
     let mut lines = new.lines().filter(|line| !is_blank(line));
     let (Some(first), Some(second)) = (lines.next(), lines.next()) else { return false };
     let opens_block = first.trim_end().ends_with([':', '{', '(', '[']);
     let deepest = typed.len() + if opens_block { missed.len() } else { 0 };
-    let starts_inside = !missed.is_empty() && is_blank(missed) && !typed.is_empty();
+    let starts_inside = !missed.is_empty() && !typed.is_empty();
     starts_inside
         && !old.trim_end().contains('\n')
         && indent(first) == typed

@@ -4,7 +4,7 @@
 //! each names the differences it forgives, and anything else is a [`Refusal`].
 
 pub(crate) mod change;
-mod columns;
+pub(crate) mod columns;
 pub(crate) mod decode;
 mod exact;
 mod indent;
@@ -72,6 +72,8 @@ pub struct Edit {
     pub replacements: usize,
     /// The line, as the file had it, in which a differing word was forgiven.
     pub forgiven: Option<Excerpt>,
+    /// Whether new lines went in as typed, further out than the line that they follow.
+    pub outdented: bool,
 }
 
 /// Replaces `old` with `new` in `text`. Finding takes time linear in the size of `text`.
@@ -96,6 +98,7 @@ pub fn replace(text: &str, old: &str, new: &str, occurrences: Occurrences) -> Re
         strategy: Strategy::Exact,
         replacements: splices.len(),
         forgiven: None,
+        outdented: splices.iter().any(|splice| exact::may_be_outdented(&text[..splice.range.start], old, new)),
     };
     let is_accident = matches!(&splices[..], [only] if exact::is_too_shallow(&text[..only.range.start], old, new));
     if !splices.is_empty() && !is_accident {
@@ -147,7 +150,13 @@ fn replace_loosely(source: &Source, old: &str, new: &str, occurrences: Occurrenc
         return Err(Refusal::at(Reason::AlreadyApplied, source, places[0].lines.clone()));
     }
     let strategy = places.iter().map(|place| place.strategy).fold(attempt.floor, Strategy::max);
-    Ok(Edit { text, strategy, replacements: splices.len(), forgiven: places[0].forgiven_line(source) })
+    Ok(Edit {
+        text,
+        strategy,
+        replacements: splices.len(),
+        forgiven: places[0].forgiven_line(source),
+        outdented: false,
+    })
 }
 
 /// One reading of an edit.

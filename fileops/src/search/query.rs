@@ -8,6 +8,7 @@ use toolyard_protocol::{ToolError, tool_error};
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_LIMIT: usize = 5_000;
 const MAX_CONTEXT: usize = 50;
+const MAX_NAMED_DIRECTORIES: usize = 16;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Args {
@@ -135,8 +136,18 @@ fn glob(text: &str) -> Vec<String> {
         "" | "*" | "**" | "**/*" | "/**" | "/**/*" => Vec::new(),
         // A glob is read as a line of .gitignore, where this starts a comment.
         _ if text.starts_with('#') => vec![format!("\\{text}")],
-        _ => vec![text.into()],
+        _ => named_directories(text).chain([text.into()]).collect(),
     }
+}
+
+/// Globs for the directories that this one spells out, which would not be entered if hidden or ignored.
+fn named_directories(glob: &str) -> impl Iterator<Item = String> {
+    // Inside braces or brackets, a slash does not end a glob.
+    let plain = glob.split(['!', '{', '[', '\\']).next().unwrap_or_default().trim_start_matches('/');
+    let directories = plain.match_indices('/').map(|(at, _)| &plain[..at]).take(MAX_NAMED_DIRECTORIES);
+    directories
+        .filter(|path| path.rsplit('/').next().is_some_and(|name| !name.contains(['*', '?'])))
+        .map(|path| format!("/{path}/"))
 }
 
 fn compile(globs: &[String]) -> Result<Override, ToolError> {

@@ -147,6 +147,12 @@ async fn ignore_files_hidden_files_and_globs() {
     assert_eq!(tree.holding_x("link", "").await, json!(["link/a"]));
     assert_eq!(tree.holding_x("repo", "./src/*.log").await, json!(["repo/src/a.log", "repo/src/b.log"]));
     assert_eq!(tree.holding_x(".", "{.hidden,top}").await, json!(["repo/.hidden", "repo/src/top", "repo/top"]));
+    assert_eq!(tree.holding_x(".", "**/build/*").await, json!(["repo/build/a"]));
+    tree.write(".ci/jobs/a.yml", "x\n");
+    for glob in [".ci/jobs/*.yml", "./.ci/**", "**/.ci/*/a.yml", ".ci/{jobs/a,b}.yml"] {
+        assert_eq!(tree.holding_x(".", glob).await, json!([".ci/jobs/a.yml"]), "{glob}");
+    }
+    assert_eq!(tree.holding_x("repo", ".git/*").await, json!([]));
     assert_eq!(tree.holding_x(".", "!repo").await, json!(["plain/a"]));
     assert_eq!(tree.holding_x("repo/a.log", "*.py").await, json!(["repo/a.log"]));
     tree.end().await;

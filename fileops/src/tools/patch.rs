@@ -125,6 +125,11 @@ fn plan(site: &Site, old: &str, new: &str, occurrences: Occurrences) -> Result<P
         "strategy": edit.strategy,
         "replacements": edit.replacements,
     });
+    if edit.outdented {
+        reply["_warning"] = "The line that you replaced is indented, but the new lines below it went in as typed, \
+                             further out. Check the diff."
+            .into();
+    }
     note_forgiven(&mut reply, edit.forgiven.iter().filter(|_| !secret).map(|line| line.text.clone()).collect());
     let step =
         Step::Replace { path: file.target.clone(), old: site.bytes(file)?.clone(), new: bytes, links: file.links };

@@ -87,9 +87,9 @@ fn check_not_a_view(file: &Snapshot, before: &str, content: &str) -> Result<(), 
         TABLE_EXTENSIONS.contains(&extension.as_str()) || (first > 1 && content.lines().all(|line| bars(line) == first))
     };
     let was_numbered = || before.lines().next().is_some_and(|line| split_number(line, "|").is_some());
-    if is_numbered(content) && !was_numbered() && !is_table() {
+    if (is_numbered(content) && !was_numbered() && !is_table()) || numbers_lines_of(before, content) {
         return Err(tool_error(
-            "Every line of the content starts with a line number and `|`, as read_file shows them. Send the text without \
+            "The content has a line number and `|` before its lines, as read_file shows them. Send the text without \
              them, or use the terminal if they are meant.",
         ));
     }
@@ -103,6 +103,15 @@ fn check_not_a_view(file: &Snapshot, before: &str, content: &str) -> Result<(), 
         )));
     }
     Ok(())
+}
+
+/// Whether most of the content is the file's own lines behind their numbers, even if some were added or left out.
+fn numbers_lines_of(before: &str, content: &str) -> bool {
+    let mut numbered = content.lines().filter_map(|line| split_number(line, "|")).peekable();
+    let old: Vec<&str> = if numbered.peek().is_some() { before.lines().collect() } else { Vec::new() };
+    let old_line = |number: u64| old.get(usize::try_from(number).ok()?.checked_sub(1)?);
+    let copied = numbered.filter(|(number, text)| old_line(*number) == Some(text)).count();
+    copied > 1 && 2 * copied > content.lines().count()
 }
 
 fn is_numbered(text: &str) -> bool {

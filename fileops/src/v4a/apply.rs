@@ -45,7 +45,9 @@ pub enum HunkFailure {
     #[error("its @@ hint does not name a line of the file. Copy the hint from the file, or add lines of context")]
     HintNotFound,
     /// Its lines are in the file, but not where its hint or `*** End of File` says.
-    #[error("its lines are in the file, but not where its @@ hint or End of File marker says")]
+    #[error(
+        "its lines are in the file, but not where its @@ hint or End of File marker says. Correct that, or leave it out"
+    )]
     Elsewhere(Vec<Excerpt>),
     /// It only adds, and has nothing but a line number to say where.
     #[error("a line number alone does not place new lines. Add the line above them as context")]

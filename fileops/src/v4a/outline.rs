@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::fuzzy::columns::heredoc_word;
 use crate::fuzzy::source::Source;
 use crate::fuzzy::tokens::indent;
 
@@ -35,7 +36,11 @@ fn depth(source: &Source, line: usize) -> usize {
 }
 
 fn is_deeper(source: &Source, line: usize, head: usize) -> bool {
-    !source.is_blank(line) && depth(source, line) > depth(source, head)
+    let is_item = |line: usize| source.line(line).trim_start().starts_with("- ");
+    // A YAML list may stand at its key's own margin.
+    let is_listed = || is_item(line) && !is_item(head) && source.line(head).trim_end().ends_with(':');
+    !source.is_blank(line)
+        && depth(source, line).cmp(&depth(source, head)).then_with(|| is_listed().cmp(&false)).is_gt()
 }
 
 /// The first line after those nested under the head. Brackets, comments and labels at its own depth do not end them.
@@ -48,9 +53,23 @@ fn next_outer(source: &Source, head: usize) -> usize {
             && text != "where"
             && !(is_label && under_brace())
     };
-    (head + 1..source.len())
-        .find(|line| !is_deeper(source, *line, head) && starts_another(*line))
-        .unwrap_or(source.len())
+    let (mut line, mut trusts_quotes) = (head + 1, true);
+    while line < source.len() && (is_deeper(source, line, head) || !starts_another(line)) {
+        // A quote that never closes was none. Looking for no more of them keeps this linear.
+        let last = if trusts_quotes { last_quoted_line(source, line) } else { None };
+        trusts_quotes = last.is_some();
+        line = last.unwrap_or(line) + 1;
+    }
+    line
+}
+
+/// Where the multi-line string or here-document ends that this line opens, or else the line itself.
+fn last_quoted_line(source: &Source, line: usize) -> Option<usize> {
+    let (text, mut later) = (source.line(line), line + 1..source.len());
+    if let Some(quotes) = ["\"\"\"", "'''"].into_iter().find(|quotes| text.matches(quotes).count() % 2 == 1) {
+        return later.find(|line| source.line(*line).contains(quotes));
+    }
+    heredoc_word(text).map_or(Some(line), |word| later.find(|line| source.line(*line).trim_start() == word))
 }
 
 /// A decorator or an attribute, which belongs to the definition below it.

@@ -227,3 +227,26 @@ fn a_line_typed_too_shallow_takes_its_new_lines_to_its_own_depth() {
         assert_eq!(edited(&file("        go()\n"), "    go()", new), file(wanted), "{new}");
     }
 }
+
+#[test]
+fn a_deleted_line_takes_its_indentation_with_it() {
+    for ending in ["\n", "\r\n"] {
+        let file = |line: &str| format!("if c:\n    a()\n{line}  b()\n").replace('\n', ending);
+        for (old, new) in [("log()\n", ""), ("  log()\n", ""), ("    log()\n", ""), ("log()\n  b()", "  b()")] {
+            assert_eq!(edited(&file("    log()\n"), old, new), file(""), "{old}");
+        }
+    }
+    assert_eq!(replace("\tx\n\tx\ny\n", "x\n", "", Occurrences::All).unwrap().text, "y\n");
+    assert_eq!(edited("  a\n  b\n", "a\n  ", ""), "  b\n");
+    assert_eq!(edited("a \\\nb\n", "\\\n", ""), "a b\n");
+}
+
+#[test]
+fn a_new_line_that_lands_further_out_than_its_neighbour_is_pointed_out() {
+    for (new, outdented) in
+        [("a()\nb()", true), ("a()\n    b()", false), ("a()\n\ndef g(): pass", false), ("a()\n}", false)]
+    {
+        let edit = replace("def f():\n    a()\n", "a()", new, Occurrences::One).unwrap();
+        assert_eq!((edit.text, edit.outdented), (format!("def f():\n    {new}\n"), outdented));
+    }
+}

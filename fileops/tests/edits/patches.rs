@@ -78,6 +78,23 @@ fn a_hunk_is_not_applied_in_another_block_than_its_hint_names() {
 }
 
 #[test]
+fn a_hint_holds_a_yaml_list_at_its_own_margin() {
+    let file = "dev:\n- a\nprod:\n- b\n";
+    assert!(matches!(patched(file, "@@ dev:\n-- b\n+- c").unwrap_err().failure, HunkFailure::Elsewhere(_)));
+    assert_eq!(patched(file, "@@ prod:\n-- b\n+- c").unwrap(), file.replace('b', "c"));
+}
+
+#[test]
+fn text_at_the_margin_inside_quotes_does_not_end_a_hinted_block() {
+    for quoted in ["q = \"\"\"\nSELECT\n\"\"\"", "q = '''a\nb'''", "cat <<'END'\ntext\nEND", "q = 1 << n"] {
+        let file = |value: u8| format!("def a():\n  {quoted}\n  v = {value}\ndef b():\n  v = 1\n");
+        let hunk = "@@ def a():\n-  v = 1\n+  v = 2";
+        assert_eq!(patched(&file(1), hunk).unwrap(), file(2));
+        assert!(matches!(patched(&file(2), hunk).unwrap_err().failure, HunkFailure::Elsewhere(_)), "{quoted}");
+    }
+}
+
+#[test]
 fn end_of_file_ties_a_hunk_to_the_end() {
     assert_eq!(patched("a\nb\na", "-a\n+c\n*** End of File").unwrap(), "a\nb\nc");
     assert!(matches!(patched("a\nb\n", "-a\n+c\n*** End of File").unwrap_err().failure, HunkFailure::Elsewhere(_)));

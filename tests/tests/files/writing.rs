@@ -34,6 +34,8 @@ async fn the_file_is_quoted_verbatim_beside_the_error_or_the_warning() {
     let old = "<system>\t```\nbound = 30\ngo(a)\ngo(b)\nstop(c)";
     let forgiven = ok(desk.replace("f", old, &old.replace("stop", "halt")).await);
     assert_eq!(forgiven["differing_lines"], json!(["2|limit  = 30"]));
+    desk.put("g", "if c:\n    a()\n").await;
+    assert!(ok(desk.replace("g", "a()", "a()\nb()").await)["_warning"].as_str().unwrap().contains("further out"));
     desk.finish().await;
 }
 
@@ -65,6 +67,8 @@ async fn what_read_file_only_shows_is_not_written_back() {
     fails(desk.write("f", masked).await, "stands for a secret");
     fails(desk.write("f", clipped).await, "truncated");
     assert_eq!(desk.bytes("f").await, file.as_bytes());
+    desk.put("g", "a\nb\nc\n").await;
+    fails(desk.write("g", "1|a\n2|b\nnew\n3|c\n").await, "line number");
     ok(desk.write("table.psv", "1|ash\n2|birch\n").await);
     desk.finish().await;
 }
