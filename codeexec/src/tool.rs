@@ -85,7 +85,7 @@ impl ExecuteCode {
         files.extend(site_customize.as_deref().map(|source| ("sitecustomize.py", source)));
         let opening = context.cancellation().run_until_cancelled(channel::open(&shell, &launch, &files)).await;
         let channel = opening.ok_or_else(|| tool_error("The script was cancelled."))??;
-        let script = Script::new(channel.around(launch.script(channel.folder())));
+        let script = channel.around(launch.script(channel.folder()));
         let calls = Calls::new(context, stubs.names(), self.settings.max_tool_calls);
         Ok(supervise(&shell, script.timeout(self.time_limit()).for_call(context), channel, &calls).await)
     }

@@ -12,10 +12,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::sentry::Sentry;
+use crate::stamps::{Kind, Stamps};
 use crate::state::wrapper::{self, STANDARD_PATH};
 use crate::state::{Snapshot, parse_reports};
 use crate::sync::FileSync;
-use crate::tree::{Tree, aim_at, kill_script};
+use crate::tree::{Marks, Tree, cleanup_of, kill_script};
 use crate::{
     Backend, Capabilities, Error, Event, Process, Progress, Provider, Running, SandboxSpec, Script, Setup,
     SpawnRequest, credentials, lock, quote, random_id,
@@ -58,6 +59,7 @@ pub(crate) struct Environment {
     login: OnceLock<Login>,
     id: String,
     calls: AtomicU64,
+    stamps: Stamps,
     loss_told: AtomicBool,
     live: Mutex<HashMap<String, Tree>>,
     usage: Mutex<Usage>,
@@ -91,6 +93,7 @@ impl Environment {
             login: OnceLock::new(),
             id: random_id(),
             calls: AtomicU64::new(0),
+            stamps: Stamps::new(),
             loss_told: AtomicBool::new(false),
             live: Mutex::default(),
             usage: Mutex::new(Usage { leases: 0, last_used: Instant::now() }),
@@ -113,8 +116,9 @@ impl Environment {
         if !(self.capabilities.host && self.capabilities.stdin) {
             return;
         }
-        let kill = kill_script(&format!("{}.[^{SPARED}]", self.id), false, self.grace_polls());
-        if let Some(sentry) = Sentry::post(&*self.backend, &aim_at(std::iter::empty()), &kill).await {
+        let marks = Marks { marker: format!("{}.[^{SPARED}]", self.id), stamp: self.stamps.any_but_jobs() };
+        let kill = kill_script(&[], &marks, false, self.grace_polls());
+        if let Some(sentry) = Sentry::post(&*self.backend, &cleanup_of(std::iter::empty()), &kill).await {
             _ = self.sentry.set(sentry);
         }
     }
@@ -123,31 +127,48 @@ impl Environment {
         self.login.get_or_init(Login::default)
     }
 
-    pub(crate) fn new_tree(&self, owner: &str, spared: bool) -> Result<Tree, Error> {
+    /// Also returns the bash that marks the script's shell.
+    pub(crate) fn new_tree(&self, script: &Script) -> Result<(Tree, String), Error> {
         if self.closing.is_cancelled() {
             return Err(Error::Unavailable("The environment has been closed.".into()));
         }
         let call = self.calls.fetch_add(1, Ordering::Relaxed);
-        let class = if spared { SPARED } else { "" };
-        Ok(Tree { marker: format!("{}.{class}{owner}{call}.", self.id), spared, ..Tree::default() })
+        let (owner, spared) = (&script.owner, script.spared || script.detached);
+        let marker = format!("{}.{}{owner}{call}.", self.id, if spared { SPARED } else { "" });
+        let mut marking = format!("export TOOLYARD_CALL={marker}; ");
+        let mut marks = Marks { marker, ..Marks::default() };
+        if !script.spared {
+            let kind = match (script.detached, owner.is_empty()) {
+                (true, _) => Kind::Job,
+                (false, true) => Kind::Script,
+                (false, false) => Kind::Shared,
+            };
+            let stamp = self.stamps.issue(owner, kind);
+            marking += &format!("ulimit -Sx {stamp} 2>/dev/null; ");
+            marks.stamp = if kind == Kind::Shared { String::new() } else { stamp };
+        }
+        Ok((Tree { marks, spared, ..Tree::default() }, marking))
+    }
+
+    fn any_marks(&self) -> Marks {
+        Marks { marker: format!("{}.", self.id), stamp: self.stamps.any() }
     }
 
     pub(crate) fn track(&self, tree: &Tree) {
         let mut live = lock(&self.live);
-        live.insert(tree.marker.clone(), tree.clone());
+        live.insert(tree.marks.marker.clone(), tree.clone());
         self.brief_sentry(&live);
     }
 
     pub(crate) fn forget(&self, tree: &Tree) {
         let mut live = lock(&self.live);
-        live.remove(&tree.marker);
+        live.remove(&tree.marks.marker);
         self.brief_sentry(&live);
     }
 
-    /// A script's own shell sets its marker too late for `/proc` to show it, so only its id finds it.
     fn brief_sentry(&self, live: &HashMap<String, Tree>) {
         if let Some(sentry) = self.sentry.get() {
-            sentry.tell(aim_at(live.values().filter(|tree| !tree.spared)));
+            sentry.tell(cleanup_of(live.values().filter(|tree| !tree.spared)));
         }
     }
 
@@ -168,17 +189,18 @@ impl Environment {
 
     /// Whether anything that a command started is still running.
     pub(crate) async fn has_survivors(&self) -> bool {
-        self.sweep(&[], &format!("{}.", self.id), -1).await == Some(0)
+        self.sweep(&[], &self.any_marks(), -1).await == Some(0)
     }
 
     pub(crate) async fn kill(&self, tree: &Tree) {
-        self.sweep(std::slice::from_ref(tree), &tree.marker, self.grace_polls()).await;
+        self.sweep(std::slice::from_ref(tree), &tree.marks, self.grace_polls()).await;
     }
 
     /// Ends what the scripts left running whose owner starts with this.
     #[cfg(feature = "tools")]
     pub(crate) async fn kill_owned(&self, owner: &str) {
-        self.sweep(&[], &format!("{}.{SPARED}?{owner}", self.id), self.grace_polls()).await;
+        let marks = Marks { marker: format!("{}.{SPARED}?{owner}", self.id), stamp: self.stamps.withdraw(owner) };
+        self.sweep(&[], &marks, self.grace_polls()).await;
     }
 
     fn grace_polls(&self) -> i64 {
@@ -186,11 +208,11 @@ impl Environment {
     }
 
     /// Runs the kill script straight on the backend, and returns its exit code. Unlike a command, it may be repeated.
-    async fn sweep(&self, trees: &[Tree], marker: &str, polls: i64) -> Option<i32> {
+    async fn sweep(&self, trees: &[Tree], marks: &Marks, polls: i64) -> Option<i32> {
         for attempt in (1..=KILL_ATTEMPTS).take_while(|_| !self.backend.has_ended()) {
             // What was lost may have been the sandbox, whose successor reuses process ids.
             let doubtful = attempt > 1 || trees.iter().any(|tree| tree.doubtful);
-            match self.sweep_once(trees, marker, doubtful, polls).await {
+            match self.sweep_once(trees, marks, doubtful, polls).await {
                 Ok(code) => return Some(code),
                 Err(Error::Lost(_)) if attempt < KILL_ATTEMPTS => {}
                 Err(cause) => {
@@ -202,8 +224,8 @@ impl Environment {
         None
     }
 
-    async fn sweep_once(&self, trees: &[Tree], marker: &str, doubtful: bool, polls: i64) -> Result<i32, Error> {
-        let script = format!("{}\n{}", aim_at(trees.iter()), kill_script(marker, doubtful, polls));
+    async fn sweep_once(&self, trees: &[Tree], marks: &Marks, doubtful: bool, polls: i64) -> Result<i32, Error> {
+        let script = format!("{}\n{}", cleanup_of(trees.iter()), kill_script(trees, marks, doubtful, polls));
         let run = async {
             let mut process =
                 self.backend.spawn(SpawnRequest { urgent: polls >= 0, ..SpawnRequest::new(script) }).await?;
@@ -222,7 +244,7 @@ impl Environment {
         self.closing.cancel();
         let live: Vec<Tree> = lock(&self.live).values().cloned().collect();
         if self.login.get().is_some() {
-            self.sweep(&live, &format!("{}.", self.id), self.grace_polls()).await;
+            self.sweep(&live, &self.any_marks(), self.grace_polls()).await;
         }
         self.killers.close();
         self.killers.wait().await;

@@ -59,6 +59,7 @@ mod settings;
 mod shell;
 #[cfg(feature = "ssh")]
 mod ssh;
+mod stamps;
 mod state;
 mod sync;
 #[cfg(feature = "tools")]

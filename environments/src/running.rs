@@ -96,7 +96,8 @@ pub struct Running {
 impl Running {
     /// Starts `source` under the limits of `script`.
     pub(crate) async fn start(lease: Lease, source: &str, script: Script) -> Result<Self, Error> {
-        let Script { stdin, pty, detached, spared, timeout, activity, cancellation, mut cleanup, owner, .. } = script;
+        let (tree, marking) = lease.new_tree(&script)?;
+        let Script { stdin, pty, detached, timeout, activity, cancellation, mut cleanup, .. } = script;
         if pty && !lease.capabilities.pty {
             return Err(Error::Unsupported("pty=true; run the command without it"));
         }
@@ -106,9 +107,9 @@ impl Running {
         let timeout = timeout.unwrap_or(Duration::from_secs(lease.setup.settings.timeout)).min(LONGEST_TIMEOUT);
         let scratch = pty.then(|| format!("toolyard.{}", random_id()));
         cleanup.extend(scratch.iter().map(|name| format!("\nrm -f -- \"${{TMPDIR:-/tmp}}/{name}\"")));
-        let tree = Tree { cleanup, ..lease.new_tree(&owner, spared || detached)? };
-        // The id lets a second script find the tree, and the variable finds those that have left it.
-        let script = format!("printf '\\036toolyard %d\\n' $$ >&2; export TOOLYARD_CALL={}; {source}", tree.marker);
+        let tree = Tree { cleanup, ..tree };
+        // The id lets a second script find the tree, and the marks find those that have left it.
+        let script = format!("printf '\\036toolyard %d\\n' $$ >&2; {marking}{source}");
         let started = Instant::now();
         let mut running = Self {
             lease,
@@ -190,7 +191,7 @@ impl Running {
 
     /// After the end, kills whatever the script left running.
     pub async fn kill_leftovers(self) {
-        let (lease, tree) = (self.lease.clone(), self.tree.clone());
+        let (lease, tree) = (self.lease.clone(), Tree { cleanup: String::new(), ..self.tree.clone() });
         drop(self);
         lease.kill(&tree).await;
     }

@@ -86,6 +86,12 @@ impl Script {
         Self { workdir: Some(directory.into()), ..self }
     }
 
+    /// Has this bash run if the script is killed, once its processes are gone.
+    #[must_use]
+    pub fn after_kill(self, cleanup: impl Into<String>) -> Self {
+        Self { cleanup: cleanup.into(), ..self }
+    }
+
     /// Runs it on a terminal.
     #[must_use]
     pub fn pty(self) -> Self {

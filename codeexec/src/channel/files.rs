@@ -63,8 +63,8 @@ impl Channel for Files {
 
     /// When the environment shuts down, no command can be started to remove the folder.
     /// The waiting shell is silenced, since it would report a killed script by quoting the whole launch.
-    fn around(&self, launch: String) -> String {
-        format!("{}exec 3>&2 2>/dev/null\n(exec 2>&3 3>&-\n{launch})", removal_on_exit(&self.folder))
+    fn around(&self, launch: String) -> Script {
+        Script::new(format!("{}exec 3>&2 2>/dev/null\n(exec 2>&3 3>&-\n{launch})", removal_on_exit(&self.folder)))
     }
 
     async fn next(&mut self) -> Result<Request, ToolError> {

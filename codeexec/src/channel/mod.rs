@@ -40,8 +40,8 @@ pub(crate) trait Channel: Send {
     fn folder(&self) -> &str;
 
     /// Adds what the channel needs to the bash that runs the script.
-    fn around(&self, launch: String) -> String {
-        launch
+    fn around(&self, launch: String) -> Script {
+        Script::new(launch)
     }
 
     /// The next call. Dropping the future loses nothing.

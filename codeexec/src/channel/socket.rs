@@ -11,10 +11,10 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
-use toolyard_environments::Shell;
+use toolyard_environments::{Script, Shell};
 use toolyard_protocol::{ToolError, tool_error};
 
-use super::{Channel, File, MAX_REQUEST_BYTES, Request, remove};
+use super::{Channel, File, MAX_REQUEST_BYTES, Request, removal, remove};
 use crate::launch::WORK_FOLDER;
 
 const MAX_ARRIVING: usize = 16;
@@ -70,6 +70,11 @@ async fn receive(mut connection: UnixStream) -> io::Result<Request> {
 impl Channel for Socket {
     fn folder(&self) -> &str {
         &self.folder.0
+    }
+
+    /// The folder then goes even if this process is killed.
+    fn around(&self, launch: String) -> Script {
+        Script::new(launch).after_kill(removal(self.folder()))
     }
 
     async fn next(&mut self) -> Result<Request, ToolError> {

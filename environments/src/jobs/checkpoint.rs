@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::tree::Marks;
 use crate::{lock, random_id};
 
 const VERSION: u64 = 1;
@@ -51,6 +52,13 @@ pub(crate) struct Spool {
     pub(crate) supervisor: u32,
     pub(crate) identity: String,
     pub(crate) marker: String,
+    pub(crate) stamp: String,
+}
+
+impl Spool {
+    pub(super) fn marks(&self) -> Marks {
+        Marks { marker: self.marker.clone(), stamp: self.stamp.clone() }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::checkpoint::Spool;
 use super::job::{End, Job};
 use crate::shell::{CHORE_DEADLINE, Export, TERMINAL_TYPE};
 use crate::state::wrapper::{STANDARD_PATH, require_directory};
-use crate::tree::Tree;
+use crate::tree::{Marks, Tree};
 use crate::{Ending, Error, Output, Running, Script, Shell, Stdin, quote};
 
 const SUPERVISOR: &str = include_str!("../scripts/job.sh");
@@ -23,7 +23,7 @@ const UNBUFFERED_PYTHON: Export = ("PYTHONUNBUFFERED", "1");
 pub(super) struct Started {
     pub(super) running: Running,
     pub(super) pid: u32,
-    pub(super) marker: String,
+    pub(super) marks: Marks,
     pub(super) spool: Option<Spool>,
     /// Output that came before the job had named its process.
     pub(super) early: Vec<u8>,
@@ -62,17 +62,18 @@ pub(super) async fn start(shell: &Shell, id: &str, mut script: Script) -> Result
             }
         }
     }
-    let Tree { root, marker, .. } = running.lift_limits();
+    let Tree { root, marks, .. } = running.lift_limits();
+    let Marks { marker, stamp } = marks.clone();
     let supervisor = root.unwrap_or_default();
     let told = String::from_utf8_lossy(&told);
     let (pid, spool) = match told.split('\0').collect::<Vec<_>>()[..] {
         [folder, identity, pid, ..] => (
             pid.parse().unwrap_or(supervisor),
-            Some(Spool { folder: folder.into(), supervisor, identity: identity.into(), marker: marker.clone() }),
+            Some(Spool { folder: folder.into(), supervisor, identity: identity.into(), marker, stamp }),
         ),
         _ => (supervisor, None),
     };
-    Ok(Started { running, pid, marker, spool, early })
+    Ok(Started { running, pid, marks, spool, early })
 }
 
 /// `received` counts the bytes that the job has already been given.
@@ -118,7 +119,7 @@ pub(super) async fn poll(job: &Job, shell: &Shell, mut cursor: u64) -> End {
     loop {
         let stopping = job.stop.is_cancelled() || shell.lease.closing.is_cancelled();
         let sighting = look(job, shell, spool, &mut cursor).await;
-        let tree = |root| Tree { root, marker: spool.marker.clone(), ..Tree::default() };
+        let tree = |root| Tree { root, marks: spool.marks(), ..Tree::default() };
         match sighting {
             Some(Sighting::Exited(code)) => return End::exited(code),
             // The supervisor's id was just checked against its start time, so it is still the job's.
@@ -161,7 +162,7 @@ pub(super) async fn remove_spool(shell: &Shell, id: &str, spool: &Spool) {
     // The path comes from a stored file, so only a job's own files go, in a folder named after it.
     if spool.folder.ends_with(&format!("/{id}")) {
         let remove = format!("(cd {} && {})", quote(&spool.folder), removal(id));
-        _ = shell.raw(Script { cleanup: remove.clone(), ..Script::new(remove) }.timeout(CHORE_DEADLINE)).await;
+        _ = shell.raw(Script::new(&remove).after_kill(remove).timeout(CHORE_DEADLINE)).await;
     }
 }
 

@@ -19,7 +19,7 @@ use super::watch::{Notice, Watch};
 use crate::environment::Environment;
 use crate::output::TextDecoder;
 use crate::shell::END_OF_INPUT;
-use crate::tree::Tree;
+use crate::tree::{Marks, Tree};
 use crate::{Shell, StdinWriter, lock};
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
@@ -68,8 +68,8 @@ pub(crate) struct Job {
     state: Mutex<State>,
     stdin: tokio::sync::Mutex<Option<StdinWriter>>,
     events: Arc<CompletionQueue>,
-    /// Where it ran and its marker there. A job that has ended does not keep its environment open.
-    trail: OnceLock<(Weak<Environment>, String)>,
+    /// Where it ran and its marks there. A job that has ended does not keep its environment open.
+    trail: OnceLock<(Weak<Environment>, Marks)>,
 }
 
 pub(super) fn now() -> i64 {
@@ -126,16 +126,16 @@ impl Job {
         self.ended().await;
     }
 
-    pub(super) fn runs_in(&self, shell: &Shell, marker: String) {
-        _ = self.trail.set((Arc::downgrade(&shell.lease.environment()), marker));
+    pub(super) fn runs_in(&self, shell: &Shell, marks: Marks) {
+        _ = self.trail.set((Arc::downgrade(&shell.lease.environment()), marks));
     }
 
-    /// Ends what the job left running, as `server &` does. Its process ids may be reused by now, so only the marker counts.
+    /// Ends what the job left running, as `server &` does. Its process ids may be reused by now, so only the marks count.
     pub(crate) async fn kill_leftovers(&self) {
-        if let Some((environment, marker)) = self.trail.get()
+        if let Some((environment, marks)) = self.trail.get()
             && let Some(environment) = environment.upgrade().filter(|environment| !environment.closing.is_cancelled())
         {
-            environment.kill(&Tree { marker: marker.clone(), ..Tree::default() }).await;
+            environment.kill(&Tree { marks: marks.clone(), ..Tree::default() }).await;
         }
     }
 

@@ -96,11 +96,11 @@ impl Jobs {
             Wake::OnCompletion => record.notify_on_complete = true,
             Wake::OnPatterns(patterns) => record.watch_patterns = patterns,
         }
-        let follow::Started { mut running, pid, marker, spool, early } =
+        let follow::Started { mut running, pid, marks, spool, early } =
             follow::start(&shell, &record.id, script).await?;
         (record.pid, record.spool) = (pid, spool);
         let job = Arc::new(Job::new(record, running.take_stdin(), Arc::clone(&self.events)));
-        job.runs_in(&shell, marker);
+        job.runs_in(&shell, marks);
         job.receive(&early);
         job.sighted.cancel();
         self.insert(&job);
@@ -191,7 +191,7 @@ impl Jobs {
         let Sandbox { task, image, directory, .. } = job.record.sandbox.clone();
         match self.pool.bare_shell(SandboxSpec { task, image, directory }).await {
             Ok(shell) => {
-                job.record.spool.iter().for_each(|spool| job.runs_in(&shell, spool.marker.clone()));
+                job.record.spool.iter().for_each(|spool| job.runs_in(&shell, spool.marks()));
                 if let Some(end) = self.released.run_until_cancelled(follow::poll(job, &shell, 0)).await {
                     self.conclude(job, &shell, end).await;
                 }

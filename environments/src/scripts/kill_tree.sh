@@ -1,10 +1,12 @@
 # Ends process trees: SIGTERM, then SIGKILL after `polls` twentieths of a second. The host defines
-# `roots` (process ids, with a space around each), `marker` (a pattern for the start of TOOLYARD_CALL) and `polls`.
-# A process belongs if it descends from a member, shares a root's group or session, or inherited the marker.
-# With doubtful=true the roots count only if a process in their group has the marker.
+# `roots` (process ids, with a space around each), `polls`, and patterns for the two marks: `marker` (the start of
+# TOOLYARD_CALL) and `stamp` (the limit on file locks).
+# A process belongs if it descends from a member, shares a root's group or session, or inherited a mark.
+# With doubtful=true the roots count only if a process in their group has a mark.
 # With polls=-1 it only looks, and exits 0 if there is a member.
 exec 2>/dev/null
 members=' '
+marks="TOOLYARD_CALL=$marker|^Max file locks +(${stamp:-x}) "
 
 list_processes() {
   table=()
@@ -25,9 +27,10 @@ list_processes() {
 
 find_members() {
   local known="$members$roots" before=- file
-  for file in $(grep -lsaE "TOOLYARD_CALL=$marker" /proc/[0-9]*/environ </dev/null); do
+  for file in $(grep -lsaE "$marks" /proc/[0-9]*/{environ,limits} </dev/null); do
     file=${file#/proc/}
-    known="$known${file%/*} "
+    # The limits of another user's process can be read, but waiting for it to end would be in vain.
+    kill -0 "${file%/*}" && known="$known${file%/*} "
   done
   members=' '
   [ "$known" = '  ' ] && return 1
@@ -46,7 +49,7 @@ find_members() {
 # Most sweeps find nothing, and one grep says so sooner than a walk of the table. Status 2 is a file it could not read.
 if [ -e /proc/self/stat ]; then
   ids=x${roots// /|}x
-  grep -qsaE "TOOLYARD_CALL=$marker|^($ids) [(]|[)] . [0-9]+ ([0-9]+ )?($ids) " /proc/[0-9]*/{environ,stat} </dev/null
+  grep -qsaE "$marks|^($ids) [(]|[)] . [0-9]+ ([0-9]+ )?($ids) " /proc/[0-9]*/{environ,limits,stat} </dev/null
   case $? in 1 | 2) exit $((polls < 0)) ;; esac
 fi
 if [ "$doubtful" = true ]; then

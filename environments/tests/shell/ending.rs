@@ -28,6 +28,14 @@ on_both! {
         assert!(!is_running(&bystander));
     }
 
+    async fn a_shutdown_ends_survivors_that_show_no_marker(rig) {
+        let started = "(sleep 60; touch late) & echo $!; (env -i sleep 60 & echo $!); env -i setsid sleep 60 & echo $!";
+        let survivors = rig.run(started).await;
+        assert_eq!(survivors.lines().filter(|pid| is_running(pid)).count(), 3);
+        rig.pool.shutdown().await;
+        assert!(!survivors.lines().any(is_running));
+    }
+
     async fn a_timeout_ends_a_flood(rig) {
         let outcome = rig.execute(Script::new("echo $$ >pids; yes").timeout(Duration::from_secs(1))).await;
         assert_eq!((outcome.ending.code(), alive(rig).await), (124, 0));

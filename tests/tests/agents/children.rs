@@ -215,7 +215,7 @@ async fn a_cancelled_call_ends_the_processes_of_unfinished_children(format: Form
     let rig = Rig::new(format, "background = false\nmax_concurrent_children = 2").await;
     let job = |command: &str| call("terminal", json!({"command": command, "background": true}));
     rig.server.script("finishes", [job("sleep 600"), say("it is up")]);
-    let survivor = shell("sleep 602 >/dev/null & echo $! > survivor.pid");
+    let survivor = shell("(sleep 602; sleep 602) >/dev/null & echo $! > survivor.pid");
     rig.server.script("hangs", [after("finishes", 2, job("sleep 601")), survivor, Step::Hang]);
     let runtime = rig.scratch.builder().build().await.unwrap();
     let (progress, mut lines) = tokio::sync::watch::channel(String::new());

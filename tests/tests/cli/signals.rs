@@ -104,8 +104,7 @@ fn the_server_ends_on_a_signal_with_its_stdin_still_open() {
 
 #[test]
 fn a_killed_program_takes_its_commands_with_it() {
-    // Only its id finds the shell, which runs no program, and only its marker finds the detached one.
-    // The pause lets the program learn that id.
+    // The shell ends up running no program. The pause lets toolyard see that it has started.
     let command = "(setsid sleep 120 & echo $! > daemon); trap '' TERM HUP; sleep 1; \
                    echo $$ > pid.new; mv pid.new pid; while ((SECONDS < 120)); do read -rt 1 <> <(:); done";
     for pty in [false, true] {
@@ -117,6 +116,19 @@ fn a_killed_program_takes_its_commands_with_it() {
         eventually(|| std::fs::read_dir(&busy.temporary).unwrap().next().is_none().then_some(()));
         assert_eq!(busy.end().0, None);
     }
+}
+
+#[test]
+fn a_killed_program_takes_its_script_and_that_folder_with_it() {
+    if toolyard_tests::program("python3").is_none() {
+        return;
+    }
+    let code = format!("import os, time\ntime.sleep(1)\nos.system({COMMAND:?})");
+    let mut busy = Busy::start(&["call", "execute_code", &json!({"code": code}).to_string()], &[]);
+    assert!(std::fs::read_dir(&busy.temporary).unwrap().next().is_some());
+    busy.program.kill().unwrap();
+    eventually(|| std::fs::read_dir(&busy.temporary).unwrap().next().is_none().then_some(()));
+    assert_eq!(busy.end().0, None);
 }
 
 #[test]

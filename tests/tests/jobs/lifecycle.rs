@@ -135,11 +135,14 @@ async fn input_on_a_terminal_can_be_ended_in_mid_line() {
 async fn a_kill_reaches_what_an_ended_job_left_running() {
     let runtime = Scratch::new().unwrap().start().await.unwrap();
     let context = runtime.context();
-    let job = start(&context, "sleep 60 >/dev/null 2>&1 & echo $!", json!({})).await;
-    let server = act(&context, "wait", &job).await["output"].as_str().unwrap().parse().unwrap();
-    assert!(is_running(&server));
-    assert_eq!(act(&context, "kill", &job).await["status"], "already_exited");
-    assert!(!is_running(&server));
+    let bystander = shell(&runtime, "env -i sleep 60 & echo $!").await.unwrap().parse().unwrap();
+    for server in ["sleep 60", "env -i sleep 60", "(sleep 60; sleep 60)"] {
+        let job = start(&context, &format!("{server} >/dev/null 2>&1 & echo $!"), json!({})).await;
+        let server = act(&context, "wait", &job).await["output"].as_str().unwrap().parse().unwrap();
+        assert!(is_running(&server));
+        assert_eq!(act(&context, "kill", &job).await["status"], "already_exited");
+        assert!(!is_running(&server) && is_running(&bystander));
+    }
     runtime.shutdown().await;
 }
 
