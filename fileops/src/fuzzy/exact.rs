@@ -76,13 +76,15 @@ fn margin_before(text: &str) -> &str {
     if rest.is_empty() || rest == BOM || rest.ends_with('\n') { &text[rest.len()..] } else { "" }
 }
 
-/// Whether a line typed without its indentation gains a line right below that lands further out. That may be meant.
-pub(super) fn may_be_outdented(before: &str, old: &str, new: &str) -> bool {
+/// Whether a line typed without its indentation gets it twice, or gains a line right below that lands further out.
+/// Either may be meant.
+pub(super) fn may_be_misindented(before: &str, old: &str, new: &str) -> bool {
+    let margin = margin_before(before);
     let is_outside = |line: &str| {
-        indent(line).len() < margin_before(before).len()
-            && line.trim_start().starts_with(|first| !")]}<".contains(first))
+        indent(line).len() < margin.len() && line.trim_start().starts_with(|first| !")]}<".contains(first))
     };
-    indent(old).is_empty() && !old.trim_end().contains('\n') && new.lines().nth(1).is_some_and(is_outside)
+    let is_outdented = !old.trim_end().contains('\n') && new.lines().nth(1).is_some_and(is_outside);
+    !margin.is_empty() && indent(old).is_empty() && (is_outdented || indent(new) == margin)
 }
 
 /// A line typed with too little indentation still matches, from the middle of the file's. This says whether the new

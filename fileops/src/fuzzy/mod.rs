@@ -72,8 +72,8 @@ pub struct Edit {
     pub replacements: usize,
     /// The line, as the file had it, in which a differing word was forgiven.
     pub forgiven: Option<Excerpt>,
-    /// Whether new lines went in as typed, further out than the line that they follow.
-    pub outdented: bool,
+    /// Whether the new text went in as typed, at a depth that is likely a slip.
+    pub misindented: bool,
 }
 
 /// Replaces `old` with `new` in `text`. Finding takes time linear in the size of `text`.
@@ -98,7 +98,7 @@ pub fn replace(text: &str, old: &str, new: &str, occurrences: Occurrences) -> Re
         strategy: Strategy::Exact,
         replacements: splices.len(),
         forgiven: None,
-        outdented: splices.iter().any(|splice| exact::may_be_outdented(&text[..splice.range.start], old, new)),
+        misindented: splices.iter().any(|splice| exact::may_be_misindented(&text[..splice.range.start], old, new)),
     };
     let is_accident = matches!(&splices[..], [only] if exact::is_too_shallow(&text[..only.range.start], old, new));
     if !splices.is_empty() && !is_accident {
@@ -155,7 +155,7 @@ fn replace_loosely(source: &Source, old: &str, new: &str, occurrences: Occurrenc
         strategy,
         replacements: splices.len(),
         forgiven: places[0].forgiven_line(source),
-        outdented: false,
+        misindented: false,
     })
 }
 

@@ -125,9 +125,9 @@ fn plan(site: &Site, old: &str, new: &str, occurrences: Occurrences) -> Result<P
         "strategy": edit.strategy,
         "replacements": edit.replacements,
     });
-    if edit.outdented {
-        reply["_warning"] = "The line that you replaced is indented, but the new lines below it went in as typed, \
-                             further out. Check the diff."
+    if edit.misindented {
+        reply["_warning"] = "old_string left out its line's indentation, and new_string went in as typed after that. \
+                             Check the indentation in the diff."
             .into();
     }
     note_forgiven(&mut reply, edit.forgiven.iter().filter(|_| !secret).map(|line| line.text.clone()).collect());

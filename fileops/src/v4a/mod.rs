@@ -16,6 +16,7 @@ mod frame;
 mod hints;
 mod outline;
 mod parse;
+mod quotes;
 
 pub use self::apply::{Applied, HunkError, HunkFailure, apply};
 pub use self::parse::{ParseError, parse};

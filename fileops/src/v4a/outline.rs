@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
-use crate::fuzzy::columns::heredoc_word;
+use super::quotes::last_quoted_line;
 use crate::fuzzy::source::Source;
 use crate::fuzzy::tokens::indent;
+
+/// Each quote that never closes costs a search to the end of the file.
+const MAX_UNCLOSED: usize = 4;
 
 /// The head and the lines that belong to it, if any do.
 pub(super) fn block(source: &Source, head: usize) -> Option<Range<usize>> {
@@ -53,23 +56,13 @@ fn next_outer(source: &Source, head: usize) -> usize {
             && text != "where"
             && !(is_label && under_brace())
     };
-    let (mut line, mut trusts_quotes) = (head + 1, true);
+    let (mut line, mut unclosed) = (head + 1, 0);
     while line < source.len() && (is_deeper(source, line, head) || !starts_another(line)) {
-        // A quote that never closes was none. Looking for no more of them keeps this linear.
-        let last = if trusts_quotes { last_quoted_line(source, line) } else { None };
-        trusts_quotes = last.is_some();
+        let last = if unclosed < MAX_UNCLOSED { last_quoted_line(source, line) } else { None };
+        unclosed += usize::from(last.is_none());
         line = last.unwrap_or(line) + 1;
     }
     line
-}
-
-/// Where the multi-line string or here-document ends that this line opens, or else the line itself.
-fn last_quoted_line(source: &Source, line: usize) -> Option<usize> {
-    let (text, mut later) = (source.line(line), line + 1..source.len());
-    if let Some(quotes) = ["\"\"\"", "'''"].into_iter().find(|quotes| text.matches(quotes).count() % 2 == 1) {
-        return later.find(|line| source.line(*line).contains(quotes));
-    }
-    heredoc_word(text).map_or(Some(line), |word| later.find(|line| source.line(*line).trim_start() == word))
 }
 
 /// A decorator or an attribute, which belongs to the definition below it.

@@ -242,11 +242,16 @@ fn a_deleted_line_takes_its_indentation_with_it() {
 }
 
 #[test]
-fn a_new_line_that_lands_further_out_than_its_neighbour_is_pointed_out() {
-    for (new, outdented) in
-        [("a()\nb()", true), ("a()\n    b()", false), ("a()\n\ndef g(): pass", false), ("a()\n}", false)]
-    {
+fn new_text_at_an_unlikely_depth_is_pointed_out() {
+    for (new, misindented) in [
+        ("a()\nb()", true),
+        ("    b()", true),
+        ("b()", false),
+        ("a()\n    b()", false),
+        ("a()\n\ndef g(): pass", false),
+        ("a()\n}", false),
+    ] {
         let edit = replace("def f():\n    a()\n", "a()", new, Occurrences::One).unwrap();
-        assert_eq!((edit.text, edit.outdented), (format!("def f():\n    {new}\n"), outdented));
+        assert_eq!((edit.text, edit.misindented), (format!("def f():\n    {new}\n"), misindented));
     }
 }

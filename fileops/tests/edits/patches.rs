@@ -86,8 +86,18 @@ fn a_hint_holds_a_yaml_list_at_its_own_margin() {
 
 #[test]
 fn text_at_the_margin_inside_quotes_does_not_end_a_hinted_block() {
-    for quoted in ["q = \"\"\"\nSELECT\n\"\"\"", "q = '''a\nb'''", "cat <<'END'\ntext\nEND", "q = 1 << n"] {
-        let file = |value: u8| format!("def a():\n  {quoted}\n  v = {value}\ndef b():\n  v = 1\n");
+    for quoted in [
+        "q = \"\"\"\nSELECT\n\"\"\"",
+        "q = '''a\nb'''",
+        "cat <<'END'\ntext\nEND",
+        "q = 1 << n",
+        "q = 1 << BITS\n  q = f('#', \"\"\"\nSELECT\n\"\"\")",
+        r#"q = 1  # not """"#,
+        r#"q = '"""'"#,
+        r#"q = '\'"""'"#,
+    ] {
+        let file =
+            |value: u8| format!("def a():\n  {quoted}\n  v = {value}\ndef b():\n  v = 1\n  \"\"\"doc\"\"\"\n  n\n");
         let hunk = "@@ def a():\n-  v = 1\n+  v = 2";
         assert_eq!(patched(&file(1), hunk).unwrap(), file(2));
         assert!(matches!(patched(&file(2), hunk).unwrap_err().failure, HunkFailure::Elsewhere(_)), "{quoted}");

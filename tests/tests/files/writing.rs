@@ -35,7 +35,7 @@ async fn the_file_is_quoted_verbatim_beside_the_error_or_the_warning() {
     let forgiven = ok(desk.replace("f", old, &old.replace("stop", "halt")).await);
     assert_eq!(forgiven["differing_lines"], json!(["2|limit  = 30"]));
     desk.put("g", "if c:\n    a()\n").await;
-    assert!(ok(desk.replace("g", "a()", "a()\nb()").await)["_warning"].as_str().unwrap().contains("further out"));
+    assert!(ok(desk.replace("g", "a()", "a()\nb()").await)["_warning"].as_str().unwrap().contains("as typed"));
     desk.finish().await;
 }
 
