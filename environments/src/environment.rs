@@ -1,6 +1,6 @@
 //! An open backend, what its login shell looks like, and everything that runs in it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,7 +16,7 @@ use crate::stamps::{Kind, Stamps};
 use crate::state::wrapper::{self, STANDARD_PATH};
 use crate::state::{Snapshot, parse_reports};
 use crate::sync::FileSync;
-use crate::tree::{Marks, Tree, cleanup_of, kill_script};
+use crate::tree::{Marks, Tree, aim_at, kill_script};
 use crate::{
     Backend, Capabilities, Error, Event, Process, Progress, Provider, Running, SandboxSpec, Script, Setup,
     SpawnRequest, credentials, lock, quote, random_id,
@@ -31,6 +31,8 @@ const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(120);
 /// Follows the environment's id in the marker of a script that the sentry leaves alone.
 const SPARED: &str = "s";
+#[cfg(feature = "tools")]
+const MAX_REMAINS: usize = 256;
 pub(crate) const MAX_STATE_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
@@ -62,6 +64,8 @@ pub(crate) struct Environment {
     stamps: Stamps,
     loss_told: AtomicBool,
     live: Mutex<HashMap<String, Tree>>,
+    /// The marks of ended jobs that left something running.
+    remains: Mutex<VecDeque<Marks>>,
     usage: Mutex<Usage>,
     killers: TaskTracker,
     sentry: OnceLock<Sentry>,
@@ -96,6 +100,7 @@ impl Environment {
             stamps: Stamps::new(),
             loss_told: AtomicBool::new(false),
             live: Mutex::default(),
+            remains: Mutex::default(),
             usage: Mutex::new(Usage { leases: 0, last_used: Instant::now() }),
             killers: TaskTracker::new(),
             sentry: OnceLock::new(),
@@ -116,9 +121,8 @@ impl Environment {
         if !(self.capabilities.host && self.capabilities.stdin) {
             return;
         }
-        let marks = Marks { marker: format!("{}.[^{SPARED}]", self.id), stamp: self.stamps.any_but_jobs() };
-        let kill = kill_script(&[], &marks, false, self.grace_polls());
-        if let Some(sentry) = Sentry::post(&*self.backend, &cleanup_of(std::iter::empty()), &kill).await {
+        let kill = kill_script(false, self.grace_polls());
+        if let Some(sentry) = Sentry::post(&*self.backend, &self.sentry_order(&HashMap::new()), &kill).await {
             _ = self.sentry.set(sentry);
         }
     }
@@ -151,7 +155,23 @@ impl Environment {
     }
 
     fn any_marks(&self) -> Marks {
-        Marks { marker: format!("{}.", self.id), stamp: self.stamps.any() }
+        lock(&self.remains).iter().fold(Marks { marker: format!("{}.", self.id), stamp: self.stamps.any() }, Marks::or)
+    }
+
+    /// Makes what an ended job left running a survivor. Until then the sentry spares it, and so does a close if the
+    /// job was adopted, since its marks are another environment's.
+    #[cfg(feature = "tools")]
+    pub(crate) async fn take_over(&self, marks: Marks) {
+        let is_covered = self.sentry.get().is_none() && marks.marker.starts_with(&self.id);
+        if is_covered || self.sweep(&[], &marks, -1).await != Some(0) {
+            return;
+        }
+        let live = lock(&self.live);
+        let mut remains = lock(&self.remains);
+        remains.truncate(MAX_REMAINS - 1);
+        remains.push_front(marks);
+        drop(remains);
+        self.brief_sentry(&live);
     }
 
     pub(crate) fn track(&self, tree: &Tree) {
@@ -168,8 +188,16 @@ impl Environment {
 
     fn brief_sentry(&self, live: &HashMap<String, Tree>) {
         if let Some(sentry) = self.sentry.get() {
-            sentry.tell(cleanup_of(live.values().filter(|tree| !tree.spared)));
+            sentry.tell(self.sentry_order(live));
         }
+    }
+
+    /// It names no process ids, so that an ordinary command changes nothing and does not wake the sentry.
+    fn sentry_order(&self, live: &HashMap<String, Tree>) -> String {
+        let untidy = live.values().filter(|tree| !tree.spared && !tree.cleanup.is_empty());
+        let untidy: Vec<Tree> = untidy.map(|tree| Tree { root: None, ..tree.clone() }).collect();
+        let marks = Marks { marker: format!("{}.[^{SPARED}]", self.id), stamp: self.stamps.any_but_jobs() };
+        aim_at(&untidy, &lock(&self.remains).iter().fold(marks, Marks::or))
     }
 
     /// Notes an error that an agent will see. A chore that meets the sandbox's loss first tells nobody.
@@ -225,7 +253,7 @@ impl Environment {
     }
 
     async fn sweep_once(&self, trees: &[Tree], marks: &Marks, doubtful: bool, polls: i64) -> Result<i32, Error> {
-        let script = format!("{}\n{}", cleanup_of(trees.iter()), kill_script(trees, marks, doubtful, polls));
+        let script = format!("{}\n{}", aim_at(trees, marks), kill_script(doubtful, polls));
         let run = async {
             let mut process =
                 self.backend.spawn(SpawnRequest { urgent: polls >= 0, ..SpawnRequest::new(script) }).await?;

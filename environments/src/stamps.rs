@@ -75,3 +75,8 @@ impl Stamps {
         format!("{}[^{}][0-9]{{7}}", self.prefix, Kind::Job as u8)
     }
 }
+
+#[cfg(feature = "tools")]
+pub(crate) fn is_stamp(text: &str) -> bool {
+    text.len() == 19 && text.bytes().all(|byte| byte.is_ascii_digit())
+}

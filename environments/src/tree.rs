@@ -14,6 +14,19 @@ pub(crate) struct Marks {
     pub(crate) stamp: String,
 }
 
+impl Marks {
+    /// An empty alternative would match every process, so none is written.
+    pub(crate) fn or(mut self, other: &Self) -> Self {
+        for (ours, theirs) in [(&mut self.marker, &other.marker), (&mut self.stamp, &other.stamp)] {
+            if !ours.is_empty() && !theirs.is_empty() {
+                ours.push('|');
+            }
+            ours.push_str(theirs);
+        }
+        self
+    }
+}
+
 /// How to find the processes of one script.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tree {
@@ -28,19 +41,20 @@ pub(crate) struct Tree {
     pub(crate) cleanup: String,
 }
 
-/// The assignment that has a [`kill_script`] clean up after these trees.
-pub(crate) fn cleanup_of<'a>(trees: impl Iterator<Item = &'a Tree>) -> String {
-    let cleanups = trees.map(|tree| tree.cleanup.as_str()).filter(|cleanup| !cleanup.is_empty());
-    format!("cleanup={}", quote(cleanups.collect::<Vec<_>>().join("\n")))
+/// One line of assignments that aims a [`kill_script`] at these trees, and at whatever has one of the marks.
+pub(crate) fn aim_at(trees: &[Tree], marks: &Marks) -> String {
+    let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
+    let cleanups = trees.iter().map(|tree| tree.cleanup.as_str()).filter(|cleanup| !cleanup.is_empty());
+    format!(
+        "roots=' {roots}' marker={} stamp={} cleanup={}",
+        quote(marks.marker.replace('.', "[.]")),
+        quote(&marks.stamp),
+        quote(cleanups.collect::<Vec<_>>().join("\n"))
+    )
 }
 
-/// Ends these trees, and whatever has one of the marks.
-pub(crate) fn kill_script(trees: &[Tree], marks: &Marks, doubtful: bool, polls: i64) -> String {
-    let roots: String = trees.iter().filter_map(|tree| tree.root).map(|root| format!("{root} ")).collect();
+pub(crate) fn kill_script(doubtful: bool, polls: i64) -> String {
     format!(
-        "PATH={STANDARD_PATH}:$PATH LC_ALL=C roots=' {roots}' marker={} stamp={} doubtful={doubtful} polls={polls}\n\
-         trap \"$cleanup\" EXIT\n{KILL_TREE}",
-        quote(marks.marker.replace('.', "[.]")),
-        quote(&marks.stamp)
+        "PATH={STANDARD_PATH}:$PATH LC_ALL=C doubtful={doubtful} polls={polls}\ntrap \"$cleanup\" EXIT\n{KILL_TREE}"
     )
 }

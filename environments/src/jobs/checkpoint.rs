@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::stamps::is_stamp;
 use crate::tree::Marks;
 use crate::{lock, random_id};
 
@@ -56,8 +57,13 @@ pub(crate) struct Spool {
 }
 
 impl Spool {
+    /// Marks are used as patterns, so one that was damaged in the file counts as none.
     pub(super) fn marks(&self) -> Marks {
-        Marks { marker: self.marker.clone(), stamp: self.stamp.clone() }
+        let is_marker =
+            |marker: &&str| marker.ends_with('.') && marker.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
+        let marker = Some(self.marker.as_str()).filter(is_marker).unwrap_or_default();
+        let stamp = Some(self.stamp.as_str()).filter(|stamp| is_stamp(stamp)).unwrap_or_default();
+        Marks { marker: marker.into(), stamp: stamp.into() }
     }
 }
 
@@ -218,6 +224,18 @@ mod tests {
         fs::write(checkpoint.path(), "{\"version\": 2}").unwrap();
         assert!(checkpoint.add(record("a", "here")).unwrap_err().to_string().contains("newer"));
         assert_eq!(fs::read(checkpoint.path()).unwrap(), b"{\"version\": 2}");
+    }
+
+    #[test]
+    fn a_damaged_mark_finds_nothing() {
+        let marks = |marker: &str, stamp: &str| {
+            let (folder, identity) = Default::default();
+            let marks = Spool { folder, supervisor: 2, identity, marker: marker.into(), stamp: stamp.into() }.marks();
+            marks.marker + &marks.stamp
+        };
+        assert_eq!(marks("7a41c2e90d13.s4.", "5302871164920000003"), "7a41c2e90d13.s4.5302871164920000003");
+        assert_eq!(marks("7", "unlimited"), "");
+        assert_eq!(marks("7a41c2e90d13.s4.|", "530287116492......."), "");
     }
 
     #[test]

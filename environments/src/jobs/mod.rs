@@ -163,8 +163,12 @@ impl Jobs {
     }
 
     async fn conclude(&self, job: &Job, shell: &Shell, end: End) {
+        let spool = job.record.spool.as_ref().filter(|_| !self.only_visits(job));
+        if let Some(spool) = spool.filter(|_| end.completion_reason == "exited") {
+            shell.lease.take_over(spool.marks()).await;
+        }
         job.finish(end).await;
-        let Some(spool) = job.record.spool.as_ref().filter(|_| !self.only_visits(job)) else { return };
+        let Some(spool) = spool else { return };
         follow::remove_spool(shell, &job.record.id, spool).await;
         let id = job.record.id.clone();
         self.on_checkpoint(move |checkpoint| checkpoint.remove(&id)).await;

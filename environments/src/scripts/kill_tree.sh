@@ -6,7 +6,7 @@
 # With polls=-1 it only looks, and exits 0 if there is a member.
 exec 2>/dev/null
 members=' '
-marks="TOOLYARD_CALL=$marker|^Max file locks +(${stamp:-x}) "
+marks="TOOLYARD_CALL=(${marker:-x})|^Max file locks +(${stamp:-x}) "
 
 list_processes() {
   table=()

@@ -69,6 +69,33 @@ async fn the_next_start_adopts_the_jobs_of_a_killed_server() {
 }
 
 #[tokio::test]
+async fn what_an_adopted_job_left_running_ends_with_its_heir() {
+    let scratch = Scratch::new().unwrap();
+    let gate = scratch.work().join("gate");
+    let command = "sleep 120 >/dev/null 2>&1 & echo $!; for n in $(seq 1200); do [ -e gate ] && break; sleep 0.1; done";
+    let jobs = start_and_crash(&scratch, &[command.into()]);
+    std::fs::write(gate, "").unwrap();
+    let runtime = scratch.start().await.unwrap();
+    let survivor = act(&runtime.context(), "wait", &jobs[0]).await["output"].as_str().unwrap().parse().unwrap();
+    assert!(crate::is_running(&survivor));
+    runtime.shutdown().await;
+    assert!(!crate::is_running(&survivor));
+}
+
+#[test]
+fn what_an_ended_job_left_running_ends_when_the_host_vanishes() {
+    let executor = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (survivor, _never_shut_down) = executor().block_on(async {
+        let runtime = Scratch::new().unwrap().start().await.unwrap();
+        let job = crate::start(&runtime.context(), "sleep 120 >/dev/null 2>&1 & echo $!", json!({})).await;
+        let survivor = act(&runtime.context(), "wait", &job).await["output"].as_str().unwrap().parse().unwrap();
+        assert!(crate::is_running(&survivor));
+        (survivor, runtime)
+    });
+    executor().block_on(eventually("the survivor to end", async || !crate::is_running(&survivor)));
+}
+
+#[tokio::test]
 async fn a_single_call_shows_an_orphan_and_leaves_it_running() {
     let scratch = Scratch::new().unwrap();
     let jobs = start_and_crash(&scratch, &["sleep 120".into()]);
