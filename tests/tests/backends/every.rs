@@ -27,6 +27,21 @@ pub(crate) async fn a_timed_out_tree_is_gone_at_the_far_end() {
     runtime.shutdown().await;
 }
 
+pub(crate) async fn an_agents_survivors_end_with_it_and_no_others() {
+    let rig = Rig::new();
+    let runtime = rig.start().await;
+    let command = "exec 3>&1 &>/dev/null; (sleep 100; sleep 100) 3>&- & a=$!; env -i sleep 100 3>&- & echo $a $! >&3";
+    let (leaving, mut pids) = (Agent::new("leaving"), String::new());
+    for agent in [leaving.clone(), Agent::new("staying")] {
+        let started = runtime.context().with_agent(agent).invoke("terminal", json!({ "command": command })).await;
+        pids += &format!(" {}", started.value["output"].as_str().unwrap());
+    }
+    runtime.host().end_agent(&leaving).await;
+    let states = format!("for pid in{pids}; do ps -o stat= -p $pid | grep -qv Z && echo alive || echo gone; done");
+    assert_eq!(shell(&runtime, &states).await.unwrap(), "gone\ngone\nalive\nalive");
+    runtime.shutdown().await;
+}
+
 pub(crate) async fn bytes_cross_unchanged_in_both_directions() {
     let rig = Rig::new();
     let runtime = rig.start().await;

@@ -59,6 +59,7 @@ fn main() {
     let trials = trials![
         ALL => [
             every::a_timed_out_tree_is_gone_at_the_far_end,
+            every::an_agents_survivors_end_with_it_and_no_others,
             every::bytes_cross_unchanged_in_both_directions,
             every::a_terminal_has_a_size_input_and_an_exit_code,
             every::many_commands_run_at_once,
