@@ -1,12 +1,23 @@
-//! Results and errors.
+//! The result of a call.
 
+use std::error::Error;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::budget::{self, Budget};
-use crate::sanitize::sanitize_error;
+use crate::attachment::Attachment;
+use crate::budget::Budget;
+use crate::cut::Cut;
+use crate::error::{Cause, ErrorKind, ToolError, tool_error};
+use crate::sanitize::{CUT_MARK, sanitize_error};
+use crate::secrets::Secrets;
+use crate::text::{self, Renderer};
+
+/// Room in a plain text's budget for the line that marks a cut, in characters or in tokens.
+const MARK_ROOM: usize = 50;
 
 /// What a handler returns.
 pub type ToolResult = Result<ToolOutput, ToolError>;
@@ -14,27 +25,38 @@ pub type ToolResult = Result<ToolOutput, ToolError>;
 /// Makes a result of any serialisable value.
 pub fn tool_result(value: impl Serialize) -> ToolOutput {
     match serde_json::to_value(value) {
-        Ok(value) => ToolOutput { value, attachments: Vec::new() },
+        Ok(value) => ToolOutput::new(value),
         Err(cause) => tool_error(format!("The tool's result cannot be written as JSON: {cause}")).into(),
     }
 }
 
-/// Makes an error. Word it so that the model knows what to try next.
-pub fn tool_error(message: impl fmt::Display) -> ToolError {
-    ToolError { message: message.to_string(), fields: Vec::new() }
-}
-
-/// The answer to one call, successful or not.
-#[derive(Debug, Clone, PartialEq)]
+/// The answer to one call, successful or not. Two are equal if their JSON and their attachments are.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// The JSON that the model reads.
     pub value: Value,
     /// Content that travels beside the JSON and is budgeted apart from it.
     pub attachments: Vec<Attachment>,
+    cause: Cause,
+    /// Boxed, because results are moved about far more often than they are rendered.
+    text: Option<Box<TextRecipe>>,
+}
+
+/// What [`ToolOutput::to_text`] needs besides the JSON. The text is made on demand and never stored, so it cannot
+/// show what a hook has taken out of the JSON.
+#[derive(Clone, Default)]
+struct TextRecipe {
+    renderer: Option<Arc<AssertUnwindSafe<Box<Renderer>>>>,
+    secrets: Option<Arc<Secrets>>,
+    budget: Budget,
 }
 
 impl ToolOutput {
+    fn new(value: Value) -> Self {
+        Self { value, attachments: Vec::new(), cause: Cause::default(), text: None }
+    }
+
     /// Adds an attachment.
     #[must_use]
     pub fn attach(mut self, attachment: Attachment) -> Self {
@@ -52,9 +74,77 @@ impl ToolOutput {
         self.error().is_some()
     }
 
+    /// Why the call failed, if it did.
+    pub fn error_kind(&self) -> Option<ErrorKind> {
+        self.is_error().then_some(self.cause.kind)
+    }
+
+    /// Sets the kind of a failure that a handler has written as JSON, with an `error` field of its own.
+    #[must_use]
+    pub fn with_error_kind(mut self, kind: ErrorKind) -> Self {
+        self.cause.kind = kind;
+        self
+    }
+
+    /// The error that led to this failure, if one was kept. Secrets are not masked in it.
+    pub fn error_source(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        self.cause.source().filter(|_| self.is_error())
+    }
+
     /// The JSON text.
     pub fn to_json(&self) -> String {
         self.value.to_string()
+    }
+
+    /// The result as plain text, for a model or a person to read: its content as it is, and then one line in brackets
+    /// for whatever is unusual. Like the JSON, the text is masked and fits the tool's budget.
+    ///
+    /// ```
+    /// # use serde_json::json;
+    /// let output = toolyard_protocol::tool_result(json!({"output": "one\ntwo", "exit_code": 3, "error": null}));
+    /// let output = output.rendered_by(|text| {
+    ///     let printed = text.take_str("output");
+    ///     text.block(&printed);
+    /// });
+    /// assert_eq!(output.to_text(), "one\ntwo\n[exit_code: 3]");
+    /// ```
+    pub fn to_text(&self) -> String {
+        let recipe = self.text.as_deref().cloned().unwrap_or_default();
+        let renderer = recipe.renderer.as_deref().map(|AssertUnwindSafe(renderer)| renderer.as_ref());
+        let mut text = text::render(&self.value, renderer);
+        if let Some(secrets) = &recipe.secrets {
+            secrets.mask_text(&mut text);
+        }
+        let cut = Cut::of(&text, recipe.budget.max_chars());
+        let cut = cut.within_tokens(recipe.budget.max_text_tokens() - MARK_ROOM);
+        if cut.omitted_chars == 0 { text } else { cut.to_string() }
+    }
+
+    /// Sets how this result reads as plain text. [`TextResult`](crate::TextResult) says what a renderer does.
+    /// The first renderer given stands, so one that a handler sets wins over that of its tool.
+    #[must_use]
+    pub fn rendered_by(mut self, renderer: impl Fn(&mut text::TextResult) + Send + Sync + 'static) -> Self {
+        let recipe = self.text.get_or_insert_default();
+        if recipe.renderer.is_none() {
+            recipe.renderer = Some(Arc::new(AssertUnwindSafe(Box::new(renderer))));
+        }
+        self
+    }
+
+    /// Masks the secrets in the JSON, and in any text that is made from it. Call it before [`finish`](Self::finish),
+    /// so that no cut can split a secret.
+    #[must_use]
+    pub fn masked(mut self, secrets: &Arc<Secrets>) -> Self {
+        if secrets.is_empty() {
+            return self;
+        }
+        // A long message was cut when the error became a result, possibly in the middle of a secret.
+        if let Some(kept) = self.error().and_then(|message| message.strip_suffix(CUT_MARK)) {
+            self.value["error"] = format!("{}{CUT_MARK}", secrets.trim_cut_end(kept)).into();
+        }
+        secrets.mask(&mut self.value);
+        self.text.get_or_insert_default().secrets = Some(Arc::clone(secrets));
+        self
     }
 
     /// Cleans the `error` string and cuts the result to its budget.
@@ -63,59 +153,27 @@ impl ToolOutput {
         if let Some(clean) = self.error().map(sanitize_error) {
             self.value["error"] = clean.into();
         }
-        budget::fit(&mut self, budget);
-        self
-    }
-}
-
-/// Content that is not text.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Attachment {
-    /// An encoded picture.
-    Image {
-        /// Such as `image/png`.
-        media_type: String,
-        /// The file's bytes.
-        data: Vec<u8>,
-    },
-}
-
-impl Attachment {
-    pub(crate) fn size(&self) -> usize {
-        match self {
-            Self::Image { data, .. } => data.len(),
+        budget.fit(&mut self.value, &mut self.attachments);
+        if self.text.is_some() || budget != Budget::default() {
+            self.text.get_or_insert_default().budget = budget;
         }
-    }
-}
-
-/// A failed call: a message, and fields that go beside it unaltered.
-#[derive(Debug, Clone, PartialEq)]
-pub struct ToolError {
-    message: String,
-    fields: Vec<(String, Value)>,
-}
-
-impl ToolError {
-    /// Adds a field beside `error`. Quote file text here, since the message is cleaned and cut.
-    /// The first value given for a name stands.
-    #[must_use]
-    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
-        let value = serde_json::to_value(value).unwrap_or_else(|cause| format!("[not JSON: {cause}]").into());
-        self.fields.push((name.to_owned(), value));
         self
     }
 }
 
-impl fmt::Display for ToolError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
+impl PartialEq for ToolOutput {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value && self.attachments == other.attachments
     }
 }
 
-impl<E: std::error::Error> From<E> for ToolError {
-    fn from(cause: E) -> Self {
-        tool_error(cause)
+impl fmt::Debug for ToolOutput {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("ToolOutput")
+            .field("value", &self.value)
+            .field("attachments", &self.attachments)
+            .finish()
     }
 }
 
@@ -126,37 +184,6 @@ impl From<ToolError> for ToolOutput {
         for (name, value) in error.fields {
             object.entry(name).or_insert(value);
         }
-        Self { value: object.into(), attachments: Vec::new() }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_the_error_string_is_cleaned() {
-        let output = tool_result(json!({"error": "a```b", "closest": "```rust"})).finish(Budget::default());
-        assert_eq!(output.value, json!({"error": "ab", "closest": "```rust"}));
-    }
-
-    #[test]
-    fn a_null_or_empty_error_is_a_success() {
-        assert!(!tool_result(json!({"error": null})).is_error());
-        assert!(!tool_result(json!({"error": ""})).is_error());
-        assert!(!tool_result("error").is_error());
-    }
-
-    #[test]
-    fn an_error_stays_one_whatever_its_message_and_fields() {
-        assert!(ToolOutput::from(tool_error("")).is_error());
-        assert!(ToolOutput::from(tool_error("```").with("error", ())).is_error());
-    }
-
-    #[test]
-    fn a_value_that_is_not_json_becomes_an_error() {
-        assert!(tool_result(std::collections::BTreeMap::from([((1, 2), 3)])).is_error());
+        Self { cause: error.cause, ..Self::new(object.into()) }
     }
 }

@@ -1,7 +1,8 @@
 //! Keeps an error message from being read as part of the prompt's structure.
 
 const MAX_ERROR_CHARS: usize = 2_000;
-const CUT_MARK: &str = "… [cut]";
+/// What ends a message that was too long.
+pub(crate) const CUT_MARK: &str = "… [cut]";
 const LITERALS: [&str; 3] = ["<![CDATA[", "]]>", "```"];
 const TAGS: [&str; 12] = [
     "tool_call",
@@ -19,6 +20,7 @@ const TAGS: [&str; 12] = [
 ];
 const CHAT_MARKS: [&str; 3] = ["<|im_start|>", "<|im_end|>", "<|endoftext|>"];
 
+/// Removes the tokens that structure a prompt, and cuts the message to 2,000 characters.
 pub(crate) fn sanitize_error(message: &str) -> String {
     let mut clean = String::new();
     let mut length = 0;
@@ -37,16 +39,26 @@ pub(crate) fn sanitize_error(message: &str) -> String {
     if clean.trim().is_empty() { "The tool failed without a message.".into() } else { clean }
 }
 
+/// The length of the structural token that ends the text, or zero.
 /// Every token is ASCII, so its length counts both bytes and characters.
 fn trailing_token_len(text: &str) -> usize {
     if let Some(literal) = LITERALS.iter().chain(&CHAT_MARKS).find(|literal| text.ends_with(**literal)) {
         return literal.len();
     }
-    let Some((_, tag)) = text.strip_suffix('>').and_then(|rest| rest.rsplit_once('<')) else { return 0 };
-    let name = tag.trim_matches(['/', ' ']);
-    // `<invoke name="x">` is a tag, and `<user name>` a placeholder in a usage line.
-    let name = name.split_once(' ').filter(|_| tag.contains('=') && tag.is_ascii()).map_or(name, |(name, _)| name);
-    if TAGS.iter().any(|known| known.eq_ignore_ascii_case(name)) { tag.len() + 2 } else { 0 }
+    let Some(before_bracket) = text.strip_suffix('>') else { return 0 };
+    let Some((_, tag)) = before_bracket.rsplit_once('<') else { return 0 };
+    if is_structural_tag(tag) { tag.len() + "<>".len() } else { 0 }
+}
+
+/// Whether the text between two angle brackets makes one of [`TAGS`].
+fn is_structural_tag(tag: &str) -> bool {
+    let mut name = tag.trim_matches(['/', ' ']);
+    // `<invoke name="x">` is a tag, whereas `<user name>` is a placeholder in a usage line.
+    let has_attributes = tag.contains('=') && tag.is_ascii();
+    if has_attributes && let Some((first_word, _)) = name.split_once(' ') {
+        name = first_word;
+    }
+    TAGS.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]

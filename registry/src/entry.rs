@@ -1,4 +1,4 @@
-//! A tool, and everything the registry keeps about it.
+//! Making a tool, describing it, and running it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,13 +7,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use toolyard_protocol::{Budget, ToolOutput, ToolResult, tool_error};
+use toolyard_protocol::{Budget, ErrorKind, TextResult, ToolOutput, ToolResult, tool_error};
 
-use crate::{BoxError, CallContext, Probe, Schema, panic_message};
+use crate::agent::{Restriction, Scope};
+use crate::bracket;
+use crate::command;
+use crate::definition::Definition;
+use crate::facts::{Effect, Fact, Need, Origin, implied_by_hermes_name};
+use crate::failure::{BoxError, panic_message};
+use crate::probe::Probe;
+use crate::schema::Schema;
+use crate::types::{CallContext, Entry, RunsCommand};
 
 /// A tool with typed arguments.
 #[async_trait]
@@ -32,49 +39,6 @@ pub trait Tool: Send + Sync + 'static {
     async fn call(&self, args: Self::Args, context: &CallContext) -> ToolResult;
 }
 
-/// What a call can change. It decides edit approval, MCP annotations and what may run in parallel.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Effect {
-    /// Reads from the agent's own machine or state.
-    Reads,
-    /// Reads from the outside world.
-    Fetches,
-    /// Changes files.
-    Edits,
-    /// Can change anything.
-    #[default]
-    Acts,
-}
-
-/// Where a tool came from.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Origin {
-    /// This program.
-    #[default]
-    Local,
-    /// The MCP server with this name.
-    Mcp(String),
-}
-
-type Handler = dyn Fn(Value, CallContext) -> BoxFuture<'static, ToolResult> + Send + Sync;
-type DynamicSchema = dyn Fn(&Schema, &BTreeSet<String>) -> Result<Schema, BoxError> + Send + Sync;
-
-/// A tool as the registry keeps it.
-#[derive(Clone)]
-pub struct Entry {
-    name: String,
-    toolset: String,
-    schema: Schema,
-    handler: Arc<Handler>,
-    probe: Option<Probe>,
-    budget: Budget,
-    dynamic_schema: Option<Arc<DynamicSchema>>,
-    effect: Effect,
-    origin: Origin,
-}
-
 impl Entry {
     /// Makes the entry of a typed tool.
     pub fn new<T: Tool>(tool: T) -> Self {
@@ -83,8 +47,10 @@ impl Entry {
         Self::untyped(T::NAME, T::TOOLSET, schema, move |arguments, context| {
             let tool = Arc::clone(&tool);
             async move {
-                let args = serde_path_to_error::deserialize(arguments)
-                    .map_err(|cause| tool_error(format!("Invalid arguments for {}: {cause}", T::NAME)))?;
+                let args = serde_path_to_error::deserialize(arguments).map_err(|cause| {
+                    let error = tool_error(format!("Invalid arguments for {}: {cause}", T::NAME));
+                    error.with_kind(ErrorKind::InvalidArguments).with_source(cause)
+                })?;
                 tool.call(args, &context).await
             }
         })
@@ -102,6 +68,7 @@ impl Entry {
     {
         Self {
             name: name.into(),
+            aliases: Vec::new(),
             toolset: toolset.into(),
             schema,
             handler: Arc::new(move |arguments, context| handler(arguments, context).boxed()),
@@ -110,6 +77,10 @@ impl Entry {
             dynamic_schema: None,
             effect: Effect::default(),
             origin: Origin::default(),
+            facts: Vec::new(),
+            command: None,
+            needs: None,
+            renderer: None,
         }
     }
 
@@ -135,6 +106,42 @@ impl Entry {
     #[must_use]
     pub fn with_origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
+    }
+
+    /// Declares a fact about the tool.
+    #[must_use]
+    pub fn with_fact(mut self, fact: Fact) -> Self {
+        self.facts.push(fact);
+        self
+    }
+
+    /// Accepts another spelling of the tool's name in calls, scopes and toolsets. Listings, hooks and observers use
+    /// the real name, and a tool that really has the other name wins.
+    #[must_use]
+    pub fn with_alias(mut self, alias: impl Into<String>) -> Self {
+        self.aliases.push(alias.into());
+        self
+    }
+
+    /// Declares that the tool runs shell commands. The host's [`CommandGuard`](crate::CommandGuard) is then asked just
+    /// before the handler, about the very arguments that the handler gets. If an approval was needed and given, the
+    /// result says so in the field `approval`.
+    #[must_use]
+    pub fn with_command(self, command: Arc<dyn RunsCommand>) -> Self {
+        Self { command: Some(command), ..self }
+    }
+
+    /// Declares which other tools a call with given arguments needs, so that dispatch waits for them first.
+    #[must_use]
+    pub fn with_needs(self, needs: impl Fn(&Value) -> Vec<Need> + Send + Sync + 'static) -> Self {
+        Self { needs: Some(Arc::new(needs)), ..self }
+    }
+
+    /// Sets how the tool's results read as plain text. [`TextResult`] says what a renderer does.
+    /// It is not used for a [`ToolError`](toolyard_protocol::ToolError), since all of those read alike.
+    #[must_use]
+    pub fn with_text(self, renderer: impl Fn(&mut TextResult) + Send + Sync + 'static) -> Self {
+        Self { renderer: Some(Arc::new(renderer)), ..self }
     }
 
     /// Adapts the static schema to the names of the tools that a caller has.
@@ -182,24 +189,92 @@ impl Entry {
         &self.origin
     }
 
+    /// The other spellings of the tool's name that a call may use.
+    pub fn aliases(&self) -> &[String] {
+        &self.aliases
+    }
+
+    /// Whether the fact holds for this tool.
+    pub fn has(&self, fact: Fact) -> bool {
+        self.facts().contains(&fact)
+    }
+
+    fn facts(&self) -> &[Fact] {
+        if self.facts.is_empty() { implied_by_hermes_name(&self.name) } else { &self.facts }
+    }
+
+    /// The other tools that a call with these arguments needs.
+    pub fn needs(&self, arguments: &Value) -> Vec<Need> {
+        self.needs.as_ref().map(|needs| needs(arguments)).unwrap_or_default()
+    }
+
     /// The schema for a caller who has these tools. The static one serves if the callback fails.
     pub fn schema_for(&self, tools: &BTreeSet<String>) -> Schema {
         let Some(callback) = &self.dynamic_schema else { return self.schema.clone() };
-        catch_unwind(AssertUnwindSafe(|| callback(&self.schema, tools)))
-            .unwrap_or_else(|panic| Err(panic_message(&*panic).into()))
-            .unwrap_or_else(|cause| {
-                tracing::warn!(tool = self.name, "the dynamic schema failed, so the static one serves: {cause}");
-                self.schema.clone()
-            })
+        let cause = match catch_unwind(AssertUnwindSafe(|| callback(&self.schema, tools))) {
+            Ok(Ok(schema)) => return schema,
+            Ok(Err(cause)) => cause.to_string(),
+            Err(panic) => panic_message(&*panic).to_owned(),
+        };
+        tracing::warn!(tool = self.name, "the dynamic schema failed, so the static one serves: {cause}");
+        self.schema.clone()
     }
 
-    /// Runs the handler alone, with no checks and no budget. A failure or a panic becomes an error result.
-    /// This is for an [`Invoker`](crate::Invoker); everything else calls [`CallContext::invoke`].
-    pub async fn run(&self, arguments: Value, context: CallContext) -> ToolOutput {
-        match AssertUnwindSafe(async { (self.handler)(arguments, context).await }).catch_unwind().await {
-            Ok(result) => result.unwrap_or_else(ToolOutput::from),
-            Err(panic) => tool_error(format!("The tool {} crashed: {}", self.name, panic_message(&*panic))).into(),
+    /// The tool as a caller who has these tools sees it.
+    pub fn definition(&self, tools: &BTreeSet<String>) -> Definition {
+        Definition {
+            name: self.name.clone(),
+            toolset: self.toolset.clone(),
+            schema: self.schema_for(tools),
+            effect: self.effect,
+            facts: self.facts().to_vec(),
         }
+    }
+
+    /// Has the tool's command approved, if it declares one, and runs the handler. There are no other checks and no
+    /// budget. A failure or a panic becomes an error result.
+    ///
+    /// This is for an [`Invoker`](crate::Invoker); everything else calls [`CallContext::invoke`]. Command approval is
+    /// here so that no invoker can leave it out.
+    pub async fn run(&self, arguments: Value, context: CallContext) -> ToolOutput {
+        match AssertUnwindSafe(self.approve_and_handle(arguments, context)).catch_unwind().await {
+            Ok(result) => result.unwrap_or_else(ToolOutput::from),
+            Err(panic) => {
+                let crash = tool_error(format!("The tool {} crashed: {}", self.name, panic_message(&*panic)));
+                crash.with_kind(ErrorKind::Crashed).into()
+            }
+        }
+    }
+
+    async fn approve_and_handle(&self, arguments: Value, context: CallContext) -> ToolResult {
+        let mut approval_note = None;
+        if let Some(tool) = &self.command {
+            let verdict = command::approve(tool.as_ref(), &arguments, &context).await;
+            approval_note = verdict.map_err(|refusal| tool.refusal(refusal))?;
+        }
+        if let Some(call) = &context.call {
+            call.handler_starts(&arguments);
+        }
+        let mut output = bracket::run_inside(self, arguments, context).await?;
+        if let (Some(note), Value::Object(fields)) = (approval_note, &mut output.value) {
+            fields.insert("approval".into(), note.into());
+        }
+        match self.renderer.clone() {
+            Some(renderer) => Ok(output.rendered_by(move |text| renderer(text))),
+            None => Ok(output),
+        }
+    }
+}
+
+impl Scope {
+    /// Whether a restriction takes this tool out by its own name or by that of its toolset.
+    /// Nothing else keeps a caller from a tool that is [in no registry](CallContext::invoke_entry).
+    pub fn excludes(&self, entry: &Entry) -> bool {
+        self.restrictions().iter().any(|restriction| match restriction {
+            Restriction::WithoutTools(names) => names.contains(&entry.name),
+            Restriction::WithoutToolsets(names) => names.contains(&entry.toolset),
+            Restriction::OnlyTools(_) | Restriction::OnlyToolsets(_) => false,
+        })
     }
 }
 

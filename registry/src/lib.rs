@@ -4,6 +4,8 @@
 //! - Nothing is global. A [`Host`] owns a registry and the services that its tools share.
 //! - A tool is declared beside its handler, and its schema comes from its argument type.
 //! - A tool calls another only through its [`CallContext`], whose [`Scope`] can shrink and never grow.
+//! - What the runtime must know about a tool is a [`Fact`] on its entry, and is not read from its name.
+//! - The handler of a tool that declares a command does not start until the host's [`CommandGuard`] has passed it.
 //!
 //! ```
 //! use toolyard_protocol::{ToolResult, tool_result};
@@ -38,36 +40,61 @@
 //! # Ok::<(), toolyard_registry::RegisterError>(())
 //! ```
 
+mod address;
 mod agent;
+mod allowed_hosts;
 mod approval;
+mod bracket;
+mod call;
+mod command;
 mod context;
+mod definition;
 mod entry;
 mod events;
+mod facts;
+mod failure;
 mod host;
+mod lifecycle;
 mod module;
+mod network;
 mod probe;
+mod project_files;
+mod provider_tool;
 mod registry;
 mod schema;
+mod site;
+mod stream;
+mod types;
+mod workspace;
 
+#[doc(hidden)]
+pub use address::AddressClass;
 pub use agent::{Agent, Restriction, Scope};
-pub use approval::{ApprovalRequest, Approver, CommandCheck, CommandGuard, Decision};
+#[doc(hidden)]
+pub use allowed_hosts::{AllowedHosts, Destination};
+pub use approval::{Approval, ApprovalRequest, ApprovalSubject, Approver, CommandCheck, Decision};
 pub use async_trait::async_trait;
-pub use context::{CallContext, Definition, Invoker};
-pub use entry::{Effect, Entry, Origin, Tool};
+#[doc(hidden)]
+pub use bracket::Bracket;
+pub use call::{CallId, CallNumbers, ResultFormat};
+pub use command::CommandGuard;
+pub use definition::{Definition, LateTools};
+pub use entry::Tool;
 pub use events::CompletionQueue;
-pub use host::{Host, Lifecycle, WorkspaceSpec};
+pub use facts::{Annotations, Effect, Fact, Need, Origin};
+pub use failure::{BoxError, panic_message};
 #[doc(hidden)]
 pub use inventory;
+pub use lifecycle::{JobSource, Lifecycle};
 pub use module::{LoadFailure, Module};
+pub use network::is_network_variable;
 pub use probe::Probe;
-pub use registry::{RegisterError, Registry};
+pub use project_files::{Coverage, ProjectFiles};
+pub use provider_tool::ProviderTool;
+pub use registry::RegisterError;
 pub use schema::Schema;
+pub use site::Site;
+pub use stream::CallStream;
 pub use tokio_util::sync::CancellationToken;
-
-/// Any error, from a callback that a host supplies.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
-}
+pub use types::{CallContext, Entry, Host, Invoker, Registry, Resolver, RunsCommand};
+pub use workspace::{SandboxState, WorkspaceInfo, WorkspaceSpec};

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::panic_message;
+use crate::failure::panic_message;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const CACHED_FOR: Duration = Duration::from_secs(30);
@@ -30,8 +30,13 @@ pub struct Probe {
 
 #[derive(Default)]
 struct History {
-    cached: Option<(Instant, Verdict)>,
+    cached: Option<Cached>,
     last_success: Option<Instant>,
+}
+
+struct Cached {
+    verdict: Verdict,
+    checked_at: Instant,
 }
 
 impl Probe {
@@ -43,27 +48,36 @@ impl Probe {
         Self { check: Arc::new(move || check().boxed()), history: Arc::default() }
     }
 
-    /// The verdict. Callers who arrive together share one check.
+    /// Says whether the tool can work, and if not, why. Callers who arrive together share one check.
     pub async fn check(&self) -> Result<(), String> {
         let mut history = self.history.lock().await;
-        if let Some((_, verdict)) = history.cached.as_ref().filter(|(at, _)| at.elapsed() < CACHED_FOR) {
-            return verdict.clone();
+        if let Some(cached) = &history.cached
+            && cached.checked_at.elapsed() < CACHED_FOR
+        {
+            return cached.verdict.clone();
         }
-        let verdict = match timeout(DEADLINE, AssertUnwindSafe(async { (self.check)().await }).catch_unwind()).await {
-            Ok(Ok(verdict)) => verdict,
-            Ok(Err(panic)) => Err(format!("its availability check crashed: {}", panic_message(&*panic))),
-            Err(_) => Err(format!("its availability check gave no answer in {} s", DEADLINE.as_secs())),
-        };
+        let verdict = self.run_check().await;
+        let worked_lately = history.last_success.is_some_and(|success| success.elapsed() < FLAKE_WINDOW);
         match &verdict {
             Ok(()) => history.last_success = Some(Instant::now()),
-            Err(reason) if history.last_success.is_some_and(|at| at.elapsed() < FLAKE_WINDOW) => {
+            Err(reason) if worked_lately => {
                 tracing::debug!("ignoring a failed availability check soon after a success: {reason}");
                 return Ok(());
             }
             Err(_) => {}
         }
-        history.cached = Some((Instant::now(), verdict.clone()));
+        history.cached = Some(Cached { verdict: verdict.clone(), checked_at: Instant::now() });
         verdict
+    }
+
+    /// Runs the check once. A check that panics or passes its deadline has failed.
+    async fn run_check(&self) -> Verdict {
+        let check = AssertUnwindSafe(async { (self.check)().await }).catch_unwind();
+        match timeout(DEADLINE, check).await {
+            Ok(Ok(verdict)) => verdict,
+            Ok(Err(panic)) => Err(format!("its availability check crashed: {}", panic_message(&*panic))),
+            Err(_) => Err(format!("its availability check gave no answer in {} s", DEADLINE.as_secs())),
+        }
     }
 }
 

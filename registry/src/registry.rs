@@ -1,11 +1,12 @@
 //! The table of tools.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
-use tokio::sync::watch;
-
-use crate::{Entry, Origin};
+use crate::facts::Origin;
+use crate::types::{Entry, Registry};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -28,51 +29,69 @@ pub enum RegisterError {
     InvalidName(String),
 }
 
-/// The tools of one runtime, by name.
-#[derive(Debug, Default)]
-pub struct Registry {
-    entries: RwLock<Entries>,
-    generation: watch::Sender<u64>,
-}
+// The table is a valid one after each step of a change, so a panic cannot leave it broken.
+impl UnwindSafe for Registry {}
+impl RefUnwindSafe for Registry {}
 
 impl Registry {
     /// Adds a tool. It replaces one of the same toolset, or an MCP tool if it is one itself.
     pub fn register(&self, entry: Entry) -> Result<(), RegisterError> {
-        self.change(|entries| insert(entries, entry))
+        let mut entries = self.entries.write();
+        insert(&mut entries, entry)?;
+        self.touch();
+        Ok(())
     }
 
     /// Adds a tool, replacing any of that name.
     pub fn register_override(&self, entry: Entry) -> Result<(), RegisterError> {
-        self.change(|entries| {
-            if let Some(old) = entries.remove(entry.name()) {
-                tracing::warn!(tool = entry.name(), "toolset {} overrides toolset {}", entry.toolset(), old.toolset());
-            }
-            insert(entries, entry)
-        })
+        let mut entries = self.entries.write();
+        if let Some(old) = entries.remove(&entry.name) {
+            tracing::warn!(tool = entry.name, "toolset {} overrides toolset {}", entry.toolset, old.toolset);
+        }
+        insert(&mut entries, entry)?;
+        self.touch();
+        Ok(())
     }
 
     /// Removes a tool, and says whether it was there.
     pub fn deregister(&self, name: &str) -> bool {
-        self.change(|entries| entries.remove(name).ok_or(())).is_ok()
+        let mut entries = self.entries.write();
+        let was_there = entries.remove(name).is_some();
+        if was_there {
+            self.touch();
+        }
+        was_there
     }
 
     /// Swaps all the tools of a toolset in one step, and returns the refusals.
     pub fn replace_toolset(&self, toolset: &str, tools: Vec<Entry>) -> Vec<RegisterError> {
-        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-        entries.retain(|_, entry| entry.toolset() != toolset);
-        let refusals = tools.into_iter().filter_map(|entry| insert(&mut entries, entry).err()).collect();
+        let mut entries = self.entries.write();
+        entries.retain(|_, entry| entry.toolset != toolset);
+        let mut refusals = Vec::new();
+        for entry in tools {
+            if let Err(refusal) = insert(&mut entries, entry) {
+                refusals.push(refusal);
+            }
+        }
         self.touch();
         refusals
     }
 
-    /// The tool with this name.
+    /// The tool with exactly this name.
     pub fn get(&self, name: &str) -> Option<Arc<Entry>> {
-        self.read().get(name).cloned()
+        self.entries.read().get(name).cloned()
+    }
+
+    /// The tool with this name, or else one that accepts it as an [alias](Entry::with_alias).
+    pub fn resolve(&self, name: &str) -> Option<Arc<Entry>> {
+        let entries = self.entries.read();
+        let by_alias = || entries.values().find(|entry| entry.aliases.iter().any(|alias| alias == name));
+        entries.get(name).or_else(by_alias).cloned()
     }
 
     /// Every tool, ordered by name.
     pub fn entries(&self) -> Vec<Arc<Entry>> {
-        self.read().values().cloned().collect()
+        self.entries.read().values().cloned().collect()
     }
 
     /// A counter that grows with every change.
@@ -82,36 +101,35 @@ impl Registry {
 
     /// Waits until the generation differs from `seen`, and returns it.
     pub async fn changed_since(&self, seen: u64) -> u64 {
-        self.generation.subscribe().wait_for(|now| *now != seen).await.map_or(seen, |now| *now)
+        let mut generations = self.generation.subscribe();
+        let changed = generations.wait_for(|now| *now != seen).await;
+        changed.map_or(seen, |now| *now)
     }
 
     /// Starts a new generation, for a change that the registry cannot see.
     pub fn touch(&self) {
         self.generation.send_modify(|generation| *generation += 1);
     }
+}
 
-    fn read(&self) -> RwLockReadGuard<'_, Entries> {
-        self.entries.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn change<T, E>(&self, change: impl FnOnce(&mut Entries) -> Result<T, E>) -> Result<T, E> {
-        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-        change(&mut entries).inspect(|_| self.touch())
+impl fmt::Debug for Registry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Registry").field("entries", &self.entries()).finish_non_exhaustive()
     }
 }
 
 fn insert(entries: &mut Entries, entry: Entry) -> Result<(), RegisterError> {
-    let name = entry.name();
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if !plain || !(1..=MAX_NAME_LENGTH).contains(&name.len()) {
-        return Err(RegisterError::InvalidName(name.to_owned()));
+    let name = entry.name.clone();
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if !is_plain || !(1..=MAX_NAME_LENGTH).contains(&name.len()) {
+        return Err(RegisterError::InvalidName(name));
     }
-    if let Some(old) = entries.get(name) {
-        let both_mcp = matches!((old.origin(), entry.origin()), (Origin::Mcp(_), Origin::Mcp(_)));
-        if old.toolset() != entry.toolset() && !both_mcp {
-            return Err(RegisterError::Clash { name: name.to_owned(), holder: old.toolset().to_owned() });
+    if let Some(old) = entries.get(&name) {
+        let both_mcp = matches!((&old.origin, &entry.origin), (Origin::Mcp(_), Origin::Mcp(_)));
+        if old.toolset != entry.toolset && !both_mcp {
+            return Err(RegisterError::Clash { name, holder: old.toolset.clone() });
         }
     }
-    entries.insert(name.to_owned(), Arc::new(entry));
+    entries.insert(name, Arc::new(entry));
     Ok(())
 }

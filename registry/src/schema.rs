@@ -38,6 +38,7 @@ impl Schema {
     }
 }
 
+/// Rewrites a derived schema, and those inside it, in the plain form that [`Schema::of`] promises.
 fn simplify(schema: &mut Value) {
     let Value::Object(node) = schema else { return };
     for (keyword, inner) in node.iter_mut() {
@@ -55,11 +56,18 @@ fn simplify(schema: &mut Value) {
         node.shift_remove("format");
     }
     if let Some(Value::String(description)) = node.get_mut("description") {
-        *description = description.split("\n\n").map(|part| part.replace('\n', " ")).collect::<Vec<_>>().join("\n");
+        *description = unwrap_lines(description);
     }
 }
 
-/// An optional argument is one that may be left out; dispatch treats null as left out.
+/// Puts each paragraph of a doc comment on one line.
+fn unwrap_lines(comment: &str) -> String {
+    let paragraphs: Vec<String> = comment.split("\n\n").map(|paragraph| paragraph.replace('\n', " ")).collect();
+    paragraphs.join("\n")
+}
+
+/// Removes null from the values that a schema allows. An optional argument is one that may be left out, and dispatch
+/// treats null as left out.
 fn drop_null(node: &mut Map<String, Value>) {
     if node.get("default").is_some_and(Value::is_null) {
         node.shift_remove("default");
@@ -85,14 +93,20 @@ fn drop_null(node: &mut Map<String, Value>) {
     }
 }
 
+/// Turns a `oneOf` of string constants, which is how a documented Rust enum is derived, into one `enum`.
 fn fold_constants(node: &mut Map<String, Value>) {
     let Some(Value::Array(choices)) = node.get("oneOf") else { return };
     let mut values = Vec::new();
     for choice in choices {
-        match (choice["type"] == "string", choice.get("const"), choice["enum"].as_array()) {
-            (true, Some(value), _) => values.push(value.clone()),
-            (true, None, Some(several)) => values.extend(several.iter().cloned()),
-            _ => return,
+        if choice["type"] != "string" {
+            return;
+        }
+        if let Some(value) = choice.get("const") {
+            values.push(value.clone());
+        } else if let Some(several) = choice["enum"].as_array() {
+            values.extend(several.iter().cloned());
+        } else {
+            return;
         }
     }
     node.shift_remove("oneOf");

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+/// How slowly further occurrences of a term stop adding to a document's score.
 const K1: f64 = 1.5;
+/// How much a long document is marked down for its length, from 0 to 1.
 const B: f64 = 0.75;
 const MAX_QUERY_TERMS: usize = 64;
 
-/// Splits at anything but letters and digits, and inside `camelCase`. A plural counts as its singular.
+/// The terms of a text. It is split at anything but letters and digits, and inside `camelCase`.
+/// A plural counts as its singular.
 pub(crate) fn terms(text: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(text.len());
     let mut after_lowercase = false;
@@ -43,9 +46,9 @@ pub(crate) fn scores(query: &str, documents: &[Vec<String>]) -> Vec<f64> {
         let counts: Vec<f64> = documents.iter().map(count).collect();
         let holders = counts.iter().filter(|count| **count > 0.0).count() as f64;
         let rarity = (1.0 + (total - holders + 0.5) / (holders + 0.5)).ln();
-        for ((score, count), document) in scores.iter_mut().zip(counts).zip(documents) {
+        for (index, document) in documents.iter().enumerate() {
             let damping = K1 * (1.0 - B + B * document.len() as f64 / average_length);
-            *score += rarity * count * (K1 + 1.0) / (count + damping);
+            scores[index] += rarity * counts[index] * (K1 + 1.0) / (counts[index] + damping);
         }
     }
     scores

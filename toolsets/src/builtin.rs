@@ -67,6 +67,9 @@ pub(crate) const BUNDLES: &[(&str, &str, &str, &str)] = &[
     (GATEWAY, "Every messaging platform", "", "hermes-webhook"),
 ];
 
+/// Tools of Hermes that need an agent's own state, so that only the host of its loop can register them.
+pub(crate) const LOOP_OWNED: [&str; 4] = ["todo", "memory", "session_search", "delegate_task"];
+
 /// The bundle that defines which tools are core.
 pub(crate) const CORE: &str = "hermes-cli";
 /// The bundle that every platform's bundle joins.

@@ -1,18 +1,24 @@
 //! The tools of one runtime as each scope sees them.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::join_all;
-use toolyard_registry::{Definition, Entry, Registry, Restriction, Scope};
+use parking_lot::Mutex;
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
+use toolyard_registry::{Definition, Entry, LateTools, Registry, Restriction, Scope};
 
-use crate::search::{self, BRIDGE_NAMES};
-use crate::{SearchMode, SearchSettings, Toolsets, suggestion};
+use crate::builtin::LOOP_OWNED;
+use crate::folding::{SearchMode, SearchSettings};
+use crate::groups::{Identity, Toolsets};
+use crate::names::suggestion;
+use crate::search::{SEARCH_TOOL_NAMES, SearchTools};
 
 const CACHE_ENTRIES: usize = 8;
+/// The most tools that OpenAI's chat completions take in one request, which is the lowest limit among providers.
+const MAX_LISTED_TOOLS: usize = 128;
 
-/// What a name means to one caller. Only the `dispatch` crate of the same release uses it.
-#[doc(hidden)]
+/// What a name means to one caller.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Lookup {
@@ -32,9 +38,10 @@ pub struct Catalog {
     registry: Arc<Registry>,
     toolsets: Arc<Toolsets>,
     search: SearchSettings,
-    bridge: OnceLock<[Arc<Entry>; 3]>,
-    /// The most recently used comes last.
-    cache: Mutex<VecDeque<(Key, Listing)>>,
+    /// Made on first use, since most runtimes never fold a tool.
+    search_tools: OnceLock<SearchTools>,
+    /// The listings that were asked for lately. The most recently used comes last.
+    cache: Mutex<VecDeque<Listing>>,
 }
 
 /// All that a listing depends on. Scopes and probes matter only through the names they leave.
@@ -47,35 +54,53 @@ struct Key {
 
 #[derive(Debug, Clone)]
 struct Listing {
+    key: Arc<Key>,
+    /// Every available tool.
     every: Arc<[Definition]>,
+    /// The tools that a model is shown.
     shown: Arc<[Definition]>,
 }
 
 impl Catalog {
     /// Makes a catalog. It follows later changes to the registry.
     pub fn new(registry: Arc<Registry>, toolsets: impl Into<Arc<Toolsets>>, search: SearchSettings) -> Self {
-        Self { registry, toolsets: toolsets.into(), search, bridge: OnceLock::new(), cache: Mutex::default() }
+        Self { registry, toolsets: toolsets.into(), search, search_tools: OnceLock::new(), cache: Mutex::default() }
     }
 
-    /// Finds a tool for a call. It runs no probe, and its cost hardly depends on the number of tools.
-    #[doc(hidden)]
+    /// Finds the tool that a call names, by its name or an alias. Any [`Invoker`](toolyard_registry::Invoker) starts
+    /// with this. It runs no probe, and its cost hardly depends on the number of tools.
     pub fn lookup(&self, name: &str, scope: &Scope) -> Lookup {
-        match self.registry.get(name) {
+        match self.registry.resolve(name) {
             Some(entry) if self.allows(scope, &entry) => Lookup::Tool(entry),
             Some(_) => Lookup::OutOfScope,
-            None => match BRIDGE_NAMES.iter().position(|bridge| *bridge == name) {
-                Some(0) if self.may_fold(scope) => Lookup::Relay(Arc::clone(&self.bridge()[0])),
-                Some(index) if self.may_fold(scope) => Lookup::Tool(Arc::clone(&self.bridge()[index])),
-                _ => Lookup::Unknown,
-            },
+            None if SEARCH_TOOL_NAMES.contains(&name) && self.may_fold(scope) => self.lookup_search_tool(name),
+            None => Lookup::Unknown,
         }
     }
 
-    /// A [`suggestion`] from among the tools in a scope.
-    #[doc(hidden)]
+    fn lookup_search_tool(&self, name: &str) -> Lookup {
+        let tools = self.search_tools();
+        match tools.all().into_iter().find(|entry| entry.name() == name) {
+            Some(entry) if Arc::ptr_eq(entry, &tools.relay) => Lookup::Relay(Arc::clone(entry)),
+            Some(entry) => Lookup::Tool(Arc::clone(entry)),
+            None => Lookup::Unknown,
+        }
+    }
+
+    /// A [`suggestion`] for a wrong name, from among the tools in a scope.
     pub fn suggest(&self, wrong: &str, scope: &Scope) -> String {
         let entries = self.in_scope(scope);
         suggestion(wrong, entries.iter().map(|entry| entry.name()))
+    }
+
+    /// The error for a call of a name that no tool has. It names any near tool in the scope.
+    pub fn unknown_tool(&self, name: &str, scope: &Scope) -> ToolError {
+        let message = if LOOP_OWNED.contains(&name) {
+            format!("`{name}` must be handled by the agent loop, and this host does not handle it.")
+        } else {
+            format!("There is no tool named `{name}`.{}", self.suggest(name, scope))
+        };
+        tool_error(message).with_kind(ErrorKind::UnknownTool)
     }
 
     /// Every available tool in a scope, ordered by name.
@@ -83,80 +108,105 @@ impl Catalog {
         self.listing(scope).await.every
     }
 
-    /// What a model is shown: the same, unless the tools that are not core have folded behind tool search.
+    /// The tools to show a model. They are those of [`tools`](Self::tools), unless the ones that are not core have
+    /// folded behind tool search.
     pub async fn definitions(&self, scope: &Scope) -> Arc<[Definition]> {
         self.listing(scope).await.shown
+    }
+
+    /// The tools to show a model for a whole conversation. Unlike [`definitions`](Self::definitions), they include
+    /// tool search whenever more tools may come, and fold when they are more than providers accept.
+    pub async fn lasting_definitions(&self, scope: &Scope, late_tools: LateTools) -> Arc<[Definition]> {
+        let Listing { key, shown, .. } = self.listing(scope).await;
+        let is_folded = shown.iter().any(|tool| SEARCH_TOOL_NAMES.contains(&tool.name.as_str()));
+        let needs_search = late_tools == LateTools::Possible || shown.len() > MAX_LISTED_TOOLS;
+        if !key.may_fold || is_folded || !needs_search {
+            return shown;
+        }
+        let has_room = shown.len() + SEARCH_TOOL_NAMES.len() <= MAX_LISTED_TOOLS;
+        let listed = shown.iter().filter(|tool| has_room || self.toolsets.is_always_shown(tool));
+        self.with_search(listed.cloned().collect(), &key)
     }
 
     /// The tools in a scope whose probes fail, each with the reason.
     pub async fn unavailable(&self, scope: &Scope) -> Vec<(String, String)> {
         let entries = self.in_scope(scope);
-        let verdicts = entries.iter().zip(probe_all(&entries).await);
-        verdicts.filter_map(|(entry, verdict)| Some((entry.name().to_owned(), verdict.err()?))).collect()
+        let verdicts = probe_all(&entries).await;
+        let mut unavailable = Vec::new();
+        for (entry, verdict) in entries.iter().zip(verdicts) {
+            if let Err(reason) = verdict {
+                unavailable.push((entry.name().to_owned(), reason));
+            }
+        }
+        unavailable
     }
 
     async fn listing(&self, scope: &Scope) -> Listing {
-        // Read first: a listing may be newer than its generation, but never older.
+        // The generation is read first, so that a listing may be newer than its generation but never older.
         let generation = self.registry.generation();
         let entries = self.in_scope(scope);
         let verdicts = probe_all(&entries).await;
-        let available: Vec<_> =
-            entries.iter().zip(verdicts).filter_map(|(entry, ok)| ok.ok().map(|()| entry)).collect();
+        let passed = entries.into_iter().zip(verdicts).filter(|(_, verdict)| verdict.is_ok());
+        let available: Vec<Arc<Entry>> = passed.map(|(entry, _)| entry).collect();
         let names = available.iter().map(|entry| entry.name().to_owned()).collect();
         let key = Key { generation, names, may_fold: self.may_fold(scope) };
 
-        let cached = self.with_cache(|cache| cache.iter().find(|(known, _)| *known == key).map(|hit| hit.1.clone()));
-        let listing = cached.unwrap_or_else(|| self.assemble(&available, &key));
-        self.with_cache(|cache| {
-            cache.retain(|(known, _)| *known != key && known.generation >= generation);
-            if cache.len() == CACHE_ENTRIES {
-                cache.pop_front();
-            }
-            cache.push_back((key, listing.clone()));
-        });
+        // The lock is not held while a listing is assembled, because that runs the tools' dynamic schemas.
+        let cached = self.cache.lock().iter().find(|listing| *listing.key == key).cloned();
+        let listing = cached.unwrap_or_else(|| self.assemble(&available, key));
+        self.remember(listing.clone());
         listing
     }
 
-    fn assemble(&self, entries: &[&Arc<Entry>], key: &Key) -> Listing {
-        let define = |entry: &Arc<Entry>| {
-            Definition::new(entry.name(), entry.toolset(), entry.schema_for(&key.names), entry.effect())
-        };
-        let every: Arc<[Definition]> = entries.iter().copied().map(define).collect();
-        let (core, foldable): (Vec<_>, Vec<_>) =
-            every.iter().partition(|tool| self.toolsets.is_core(&tool.name, &tool.toolset));
-        if !key.may_fold || !self.search.folds(&foldable) {
-            return Listing { shown: Arc::clone(&every), every };
+    /// Puts a listing last in the cache, and drops those of older generations.
+    fn remember(&self, listing: Listing) {
+        let mut cache = self.cache.lock();
+        cache.retain(|known| known.key != listing.key && known.key.generation >= listing.key.generation);
+        if cache.len() == CACHE_ENTRIES {
+            cache.pop_front();
         }
-        let mut shown: Vec<_> = core.into_iter().cloned().chain(self.bridge().iter().map(define)).collect();
-        shown.sort_by(|a, b| a.name.cmp(&b.name));
-        Listing { shown: shown.into(), every }
+        cache.push_back(listing);
     }
 
-    /// Tool search adds nothing to a scope, so every scope has it unless it is taken out by name.
+    fn assemble(&self, entries: &[Arc<Entry>], key: Key) -> Listing {
+        let every: Arc<[Definition]> = entries.iter().map(|entry| entry.definition(&key.names)).collect();
+        let (core, foldable): (Vec<_>, Vec<_>) = every.iter().partition(|tool| self.toolsets.is_always_shown(tool));
+        if !key.may_fold || !self.search.folds(&foldable) {
+            return Listing { key: Arc::new(key), shown: Arc::clone(&every), every };
+        }
+        let shown = self.with_search(core.into_iter().cloned().collect(), &key);
+        Listing { key: Arc::new(key), shown, every }
+    }
+
+    /// Adds the three tools of tool search to a list, and orders it by name.
+    fn with_search(&self, mut tools: Vec<Definition>, key: &Key) -> Arc<[Definition]> {
+        tools.extend(self.search_tools().all().map(|entry| entry.definition(&key.names)));
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.into()
+    }
+
+    /// Whether a scope has tool search. It reaches nothing that is out of scope, so every scope has it, unless it is
+    /// switched off, taken out by name, or a registered tool has one of its names.
     fn may_fold(&self, scope: &Scope) -> bool {
-        let removes_bridge = |restriction: &Restriction| match restriction {
-            Restriction::WithoutTools(names) => names.iter().any(|name| BRIDGE_NAMES.contains(&name.as_str())),
+        let removes_search = |restriction: &Restriction| match restriction {
+            Restriction::WithoutTools(names) => names.iter().any(|name| SEARCH_TOOL_NAMES.contains(&name.as_str())),
             _ => false,
         };
         self.search.enabled != SearchMode::Off
-            && !scope.restrictions().iter().any(removes_bridge)
-            && BRIDGE_NAMES.iter().all(|name| self.registry.get(name).is_none())
+            && !scope.restrictions().iter().any(removes_search)
+            && SEARCH_TOOL_NAMES.iter().all(|name| self.registry.get(name).is_none())
     }
 
-    fn bridge(&self) -> &[Arc<Entry>; 3] {
-        self.bridge.get_or_init(|| search::bridge(&self.toolsets, &self.search))
+    fn search_tools(&self) -> &SearchTools {
+        self.search_tools.get_or_init(|| SearchTools::new(&self.toolsets, &self.search))
     }
 
     fn allows(&self, scope: &Scope, entry: &Entry) -> bool {
-        self.toolsets.allows(scope, entry.name(), entry.toolset())
+        self.toolsets.allows(scope, &Identity::of(entry, &self.registry))
     }
 
     fn in_scope(&self, scope: &Scope) -> Vec<Arc<Entry>> {
         self.registry.entries().into_iter().filter(|entry| self.allows(scope, entry)).collect()
-    }
-
-    fn with_cache<T>(&self, work: impl FnOnce(&mut VecDeque<(Key, Listing)>) -> T) -> T {
-        work(&mut self.cache.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

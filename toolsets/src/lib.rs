@@ -34,13 +34,16 @@
 mod bm25;
 mod builtin;
 mod catalog;
+mod folding;
 mod format;
 mod groups;
 mod names;
+mod provider_call;
 mod search;
 
 pub use catalog::{Catalog, Lookup};
+pub use folding::{SearchMode, SearchSettings};
 pub use format::Format;
 pub use groups::{Toolset, Toolsets, UnknownToolset};
 pub use names::suggestion;
-pub use search::{SearchMode, SearchSettings};
+pub use provider_call::{NotACall, ProviderCall};

@@ -4,101 +4,71 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use toolyard_protocol::{ToolError, ToolResult, tool_error, tool_result};
-use toolyard_registry::{CallContext, Definition, Effect, Entry, Origin, Tool};
+use toolyard_protocol::{ErrorKind, TextResult, ToolError, ToolResult, tool_error, tool_result};
+use toolyard_registry::{CallContext, Definition, Effect, Entry, Need, Origin, Tool};
 
-use crate::{Toolsets, bm25, suggestion};
+use crate::bm25;
+use crate::folding::SearchSettings;
+use crate::groups::{Identity, Toolsets};
+use crate::names::suggestion;
 
 const TOOLSET: &str = "tool_search";
-const THRESHOLD_TOKENS_IF_CONTEXT_UNKNOWN: f64 = 20_000.0;
-const BYTES_PER_TOKEN: f64 = 4.0;
 const MATCH_DESCRIPTION_CHARS: usize = 400;
 
-/// When tools that are not core fold behind tool search.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase", try_from = "Value")]
-#[non_exhaustive]
-pub enum SearchMode {
-    /// When their definitions pass the threshold.
-    #[default]
-    Auto,
-    /// Always.
-    On,
-    /// Never.
-    Off,
+/// The names of the three tools.
+pub(crate) const SEARCH_TOOL_NAMES: [&str; 3] = [Call::NAME, Describe::NAME, Search::NAME];
+
+/// The three tools of tool search. They belong to a catalog, and are in no registry.
+#[derive(Debug)]
+pub(crate) struct SearchTools {
+    /// `tool_call`, which relays a call to another tool.
+    pub(crate) relay: Arc<Entry>,
+    describe: Arc<Entry>,
+    search: Arc<Entry>,
 }
 
-impl TryFrom<Value> for SearchMode {
-    type Error = String;
+impl SearchTools {
+    pub(crate) fn new(toolsets: &Arc<Toolsets>, settings: &SearchSettings) -> Self {
+        let relay = Entry::new(Call { toolsets: Arc::clone(toolsets) });
+        let describe = Entry::new(Describe)
+            .with_effect(Effect::Reads)
+            .with_needs(|arguments| vec![Need::Tool(arguments["name"].as_str().unwrap_or_default().into())])
+            .with_text(description_as_text);
+        let search = Entry::new(Search { toolsets: Arc::clone(toolsets), settings: settings.clone() })
+            .with_effect(Effect::Reads)
+            .with_needs(|_| vec![Need::EveryTool])
+            .with_text(matches_as_text);
+        Self { relay: Arc::new(relay), describe: Arc::new(describe), search: Arc::new(search) }
+    }
 
-    fn try_from(value: Value) -> Result<Self, String> {
-        match (value.as_str(), value.as_bool()) {
-            (Some("auto"), _) => Ok(Self::Auto),
-            (Some("on"), _) | (_, Some(true)) => Ok(Self::On),
-            (Some("off"), _) | (_, Some(false)) => Ok(Self::Off),
-            _ => Err(format!("invalid value: {value}, expected one of `auto`, `on`, `off`")),
-        }
+    pub(crate) fn all(&self) -> [&Arc<Entry>; 3] {
+        [&self.relay, &self.describe, &self.search]
     }
 }
 
-/// The `[tools.tool_search]` settings.
-#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SearchSettings {
-    /// When to fold.
-    pub enabled: SearchMode,
-    /// The share of the context, in percent, that definitions of tools that are not core may take.
-    pub threshold_pct: f64,
-    /// The model's context window. Without it the threshold is 20,000 tokens.
-    pub context_tokens: Option<u64>,
-    /// How many matches a search returns unless told.
-    pub search_default_limit: usize,
-    /// The most matches a search returns.
-    pub max_search_limit: usize,
-}
-
-impl Default for SearchSettings {
-    fn default() -> Self {
-        Self {
-            enabled: SearchMode::Auto,
-            threshold_pct: 10.0,
-            context_tokens: None,
-            search_default_limit: 5,
-            max_search_limit: 20,
-        }
+/// Shows each match of `tool_search` on one line.
+fn matches_as_text(text: &mut TextResult) {
+    text.omit(&["query"]);
+    let matches = text.take("matches");
+    let matches = matches.as_array().map_or(&[][..], Vec::as_slice);
+    for found in matches {
+        let name = found["name"].as_str().unwrap_or_default();
+        let words: Vec<&str> = found["description"].as_str().unwrap_or_default().split_whitespace().collect();
+        text.block(&format!("{name}: {}", words.join(" ")));
     }
+    let available = text.take("total_available");
+    text.note(format!("{} of {available} tools", matches.len()));
 }
 
-impl SearchSettings {
-    pub(crate) fn folds(&self, foldable: &[&Definition]) -> bool {
-        let size = |tool: &&Definition| {
-            tool.name.len() + tool.schema.description.len() + tool.schema.parameters.to_string().len()
-        };
-        let share = |tokens: u64| tokens as f64 * self.threshold_pct / 100.0;
-        let threshold = self.context_tokens.map_or(THRESHOLD_TOKENS_IF_CONTEXT_UNKNOWN, share);
-        match self.enabled {
-            _ if foldable.is_empty() => false,
-            SearchMode::Auto => foldable.iter().map(size).sum::<usize>() as f64 / BYTES_PER_TOKEN > threshold,
-            SearchMode::On => true,
-            SearchMode::Off => false,
-        }
-    }
-}
-
-pub(crate) const BRIDGE_NAMES: [&str; 3] = [Call::NAME, Describe::NAME, Search::NAME];
-
-/// The three tools, in the order of [`BRIDGE_NAMES`].
-pub(crate) fn bridge(toolsets: &Arc<Toolsets>, settings: &SearchSettings) -> [Arc<Entry>; 3] {
-    let search = Search { toolsets: Arc::clone(toolsets), settings: settings.clone() };
-    [
-        Entry::new(Call { toolsets: Arc::clone(toolsets) }),
-        Entry::new(Describe).with_effect(Effect::Reads),
-        Entry::new(search).with_effect(Effect::Reads),
-    ]
-    .map(Arc::new)
+/// Shows the result of `tool_describe`. The parameters stay JSON, which is how a model knows a schema.
+fn description_as_text(text: &mut TextResult) {
+    text.omit(&["name"]);
+    let description = text.take_str("description");
+    text.block(&description);
+    let parameters = text.take("parameters");
+    text.block(&format!("Parameters: {parameters}"));
 }
 
 struct Search {
@@ -129,19 +99,21 @@ impl Tool for Search {
 
     async fn call(&self, args: SearchArgs, context: &CallContext) -> ToolResult {
         if args.query.trim().is_empty() {
-            return Err(tool_error("`query` is empty. Give a few keywords for what you need done."));
+            let error = tool_error("`query` is empty. Give a few keywords for what you need done.");
+            return Err(error.with_kind(ErrorKind::InvalidArguments));
         }
         let tools = context.tools().await;
-        let folded: Vec<_> = tools.iter().filter(|tool| !self.toolsets.is_core(&tool.name, &tool.toolset)).collect();
+        let folded: Vec<_> = tools.iter().filter(|tool| !self.toolsets.is_always_shown(tool)).collect();
         let limit = args.limit.unwrap_or(self.settings.search_default_limit).min(self.settings.max_search_limit);
-        let matches = rank(&args.query, &folded).take(limit.max(1)).map(|tool| describe_match(tool, context));
-        let matches: Vec<_> = matches.collect();
+        let best = rank(&args.query, &folded).into_iter().take(limit.max(1));
+        let matches: Vec<Value> = best.map(|tool| describe_match(tool, context)).collect();
         Ok(tool_result(json!({"query": args.query, "total_available": folded.len(), "matches": matches})))
     }
 }
 
-/// Best first, with a tool of exactly that name ahead of all. If no word matches, part of a name will do.
-fn rank<'a>(query: &str, tools: &[&'a Definition]) -> impl Iterator<Item = &'a Definition> {
+/// The tools that match a query, best first, with a tool of exactly that name ahead of all.
+/// If no word matches, part of a name will do.
+fn rank<'a>(query: &str, tools: &[&'a Definition]) -> Vec<&'a Definition> {
     let documents: Vec<_> = tools.iter().map(|tool| bm25::terms(&searchable_text(tool))).collect();
     let mut scores = bm25::scores(query, &documents);
     let no_word_matches = scores.iter().all(|score| *score == 0.0);
@@ -154,9 +126,9 @@ fn rank<'a>(query: &str, tools: &[&'a Definition]) -> impl Iterator<Item = &'a D
             *score = 1.0;
         }
     }
-    let mut ranked: Vec<_> = scores.into_iter().zip(tools.iter().copied()).filter(|(score, _)| *score > 0.0).collect();
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    ranked.into_iter().map(|(_, tool)| tool)
+    let mut matching: Vec<usize> = (0..tools.len()).filter(|index| scores[*index] > 0.0).collect();
+    matching.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+    matching.into_iter().map(|index| tools[index]).collect()
 }
 
 fn searchable_text(tool: &Definition) -> String {
@@ -168,11 +140,12 @@ fn searchable_text(tool: &Definition) -> String {
 fn describe_match(tool: &Definition, context: &CallContext) -> Value {
     let entry = context.host().registry().get(&tool.name);
     let from_mcp = entry.is_some_and(|entry| matches!(entry.origin(), Origin::Mcp(_)));
+    let description = context.host().secrets().masked(&tool.schema.description);
     json!({
         "name": tool.name,
         "source": if from_mcp { "mcp" } else { "plugin" },
         "source_name": tool.toolset,
-        "description": tool.schema.description.chars().take(MATCH_DESCRIPTION_CHARS).collect::<String>(),
+        "description": description.chars().take(MATCH_DESCRIPTION_CHARS).collect::<String>(),
     })
 }
 
@@ -196,12 +169,15 @@ impl Tool for Describe {
 
     async fn call(&self, args: DescribeArgs, context: &CallContext) -> ToolResult {
         let tools = context.tools().await;
-        let Some(tool) = tools.iter().find(|tool| tool.name == args.name) else {
+        let entry = context.host().registry().resolve(&args.name);
+        let real_name = entry.as_deref().map_or(args.name.as_str(), Entry::name);
+        let Some(tool) = tools.iter().find(|tool| tool.name == real_name) else {
             let near = suggestion(&args.name, tools.iter().map(|tool| tool.name.as_str()));
-            return Err(tool_error(format!("You have no tool named `{}`.{near} Use tool_search.", args.name)));
+            let error = tool_error(format!("You have no tool named `{}`.{near} Use tool_search.", args.name));
+            return Err(error.with_kind(ErrorKind::UnknownTool));
         };
-        let (description, parameters) = (&tool.schema.description, &tool.schema.parameters);
-        Ok(tool_result(json!({"name": tool.name, "description": description, "parameters": parameters})))
+        let schema = &tool.schema;
+        Ok(tool_result(json!({"name": tool.name, "description": schema.description, "parameters": schema.parameters})))
     }
 }
 
@@ -234,13 +210,16 @@ impl Tool for Call {
 }
 
 impl Call {
+    /// Refuses to relay to a tool that the model is shown anyway, or to tool search itself.
     fn refuse_listed_tool(&self, name: &str, context: &CallContext) -> Result<(), ToolError> {
-        let listed = |entry: Arc<Entry>| {
-            let toolset = entry.toolset();
-            self.toolsets.is_core(name, toolset) && self.toolsets.allows(context.scope(), name, toolset)
+        let registry = context.host().registry();
+        let is_listed = |entry: Arc<Entry>| {
+            self.toolsets.is_core(entry.name(), entry.toolset())
+                && self.toolsets.allows(context.scope(), &Identity::of(&entry, registry))
         };
-        if BRIDGE_NAMES.contains(&name) || context.host().registry().get(name).is_some_and(listed) {
-            return Err(tool_error(format!("tool_call does not run `{name}`. Call `{name}` directly.")));
+        if SEARCH_TOOL_NAMES.contains(&name) || registry.resolve(name).is_some_and(is_listed) {
+            let error = tool_error(format!("tool_call does not run `{name}`. Call `{name}` directly."));
+            return Err(error.with_kind(ErrorKind::InvalidArguments));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 use toolyard_protocol::tool_result;
 use toolyard_registry::Restriction::{OnlyTools, OnlyToolsets, WithoutTools, WithoutToolsets};
-use toolyard_registry::{Definition, Effect, Entry, Probe, Registry, Restriction, Schema, Scope};
+use toolyard_registry::{Definition, Effect, Entry, LateTools, Probe, Registry, Restriction, Schema, Scope};
 use toolyard_toolsets::{Catalog, Format, SearchMode, SearchSettings, Toolset, Toolsets};
 
 fn tool(name: &str, toolset: &str) -> Entry {
@@ -35,7 +35,8 @@ fn resolved(toolsets: &Toolsets, name: &str, registry: &Registry) -> String {
 
 #[test]
 fn the_bundles_have_the_sizes_that_hermes_gives_them() {
-    let (toolsets, empty) = (Toolsets::default(), Registry::default());
+    let toolsets = Toolsets::default();
+    let empty = Registry::default();
     for (name, size) in [
         ("hermes-cli", 52),
         ("hermes-cron", 52),
@@ -59,7 +60,8 @@ fn the_bundles_have_the_sizes_that_hermes_gives_them() {
 
 #[test]
 fn diamonds_cycles_and_wildcards_resolve() {
-    let (mut toolsets, registry) = (Toolsets::default(), registry(&[("own", "mine")]));
+    let mut toolsets = Toolsets::default();
+    let registry = registry(&[("own", "mine")]);
     toolsets.define("top", Toolset::default().including(["left", "right"]));
     toolsets.define("left", Toolset::default().with_tools(["l"]).including(["bottom"]));
     toolsets.define("right", Toolset::default().with_tools(["r"]).including(["bottom", "mine"]));
@@ -74,7 +76,8 @@ fn diamonds_cycles_and_wildcards_resolve() {
 
 #[test]
 fn a_wrong_name_is_refused_with_a_near_one() {
-    let (toolsets, registry) = (Toolsets::default(), registry(&[("now", "mcp-time")]));
+    let toolsets = Toolsets::default();
+    let registry = registry(&[("now", "mcp-time")]);
     ["*", "file", "mcp-time", "time"].iter().for_each(|name| toolsets.check(name, &registry).unwrap());
     let refusal = toolsets.check("files", &registry).unwrap_err().to_string();
     assert_eq!(refusal, "There is no toolset named `files`. Did you mean `file`?");
@@ -129,13 +132,15 @@ async fn the_cache_keeps_the_last_eight_and_follows_the_registry() {
 
 #[tokio::test(start_paused = true)]
 async fn definitions_follow_probes_and_dynamic_schemas_see_only_what_is_there() {
-    let (registry, up) = (registry(&[]), Arc::new(AtomicBool::new(false)));
+    let registry = registry(&[]);
+    let up = Arc::new(AtomicBool::new(false));
     let state = Arc::clone(&up);
     let probe = Probe::new(move || std::future::ready(state.load(Ordering::SeqCst).then_some(()).ok_or("down".into())));
     registry.register(tool("remote", "t").with_probe(probe)).unwrap();
     let lister = tool("lister", "t").with_dynamic_schema(|_, names| Ok(Schema::new(format!("{names:?}"), json!({}))));
     registry.register(lister).unwrap();
-    let (catalog, all) = (Catalog::new(registry, Toolsets::default(), SearchSettings::default()), Scope::default());
+    let catalog = Catalog::new(registry, Toolsets::default(), SearchSettings::default());
+    let all = Scope::default();
 
     assert_eq!(catalog.tools(&all).await[0].schema.description, r#"{"lister"}"#);
     assert_eq!(catalog.unavailable(&all).await, [("remote".into(), "down".into())]);
@@ -167,12 +172,32 @@ async fn tools_that_are_not_core_fold_past_the_threshold() {
     assert_eq!(shown(1, scope(WithoutTools, "tool_call"), SearchMode::On, None).await, "terminal write_file x0");
 }
 
+#[tokio::test]
+async fn a_lasting_list_has_room_for_late_tools_and_stays_within_128() {
+    let lasting = async |extra: usize, late_tools| {
+        let registry = registry(&[("terminal", "terminal")]);
+        (0..extra).for_each(|number| registry.register(tool(&format!("x{number}"), "extra")).unwrap());
+        let catalog = Catalog::new(registry, Toolsets::default(), SearchSettings::default());
+        catalog.lasting_definitions(&Scope::default(), late_tools).await
+    };
+    let folded = "terminal tool_call tool_describe tool_search";
+    assert_eq!(names(&lasting(1, LateTools::Unexpected).await), "terminal x0");
+    assert_eq!(names(&lasting(1, LateTools::Possible).await), format!("{folded} x0"));
+    assert_eq!(lasting(127, LateTools::Unexpected).await.len(), 128);
+    assert_eq!(names(&lasting(128, LateTools::Unexpected).await), folded);
+    assert_eq!(lasting(124, LateTools::Possible).await.len(), 128);
+    assert_eq!(names(&lasting(125, LateTools::Possible).await), folded);
+}
+
 #[test]
 fn each_format_has_its_shape() {
     let parameters = json!({"type": "object"});
     let definition = Definition::new("look", "t", Schema::new("Looks.", parameters.clone()), Effect::Reads);
     let function = json!({"name": "look", "description": "Looks.", "parameters": parameters});
     assert_eq!(Format::OpenAi.render(&definition), json!({"type": "function", "function": function}));
+    let flat =
+        json!({"type": "function", "name": "look", "description": "Looks.", "parameters": parameters, "strict": false});
+    assert_eq!(Format::OpenAiResponses.render(&definition), flat);
     let anthropic = json!({"name": "look", "description": "Looks.", "input_schema": parameters});
     assert_eq!(Format::Anthropic.render(&definition), anthropic);
     let hints = json!({"readOnlyHint": true, "destructiveHint": false, "openWorldHint": false});

@@ -1,6 +1,9 @@
 //! Registration, discovery and running an entry.
 #![cfg(test)]
 
+mod events;
+mod lifecycle;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -111,4 +114,29 @@ async fn broken_modules_are_skipped_and_every_failure_of_a_tool_is_a_result() {
     assert_eq!(context.invoke("divide", json!({"by": 4})).await.value, 3);
     assert!(context.invoke("divide", json!({"by": 0})).await.error().unwrap().contains("divide by zero"));
     assert!(context.invoke("divide", json!({"by": "x"})).await.error().unwrap().contains("by: invalid type"));
+}
+
+#[test]
+fn an_alias_finds_its_tool_unless_another_really_has_that_name() {
+    let registry = Registry::default();
+    registry.register(entry("process", "one").with_alias("process_manage")).unwrap();
+    assert_eq!(registry.resolve("process_manage").unwrap().name(), "process");
+    assert!(registry.get("process_manage").is_none());
+    registry.register(entry("process_manage", "two")).unwrap();
+    assert_eq!(registry.resolve("process_manage").unwrap().toolset(), "two");
+}
+
+#[test]
+fn facts_reach_the_definition_and_a_stand_in_for_a_hermes_tool_keeps_its_own() {
+    let shell = entry("shell", "other-dialect").with_fact(Fact::StartsJobs).definition(&BTreeSet::new());
+    assert!(shell.has(Fact::StartsJobs) && !shell.has(Fact::CallableFromScripts));
+    assert!(entry("web_search", "web").has(Fact::CallableFromScripts));
+}
+
+#[test]
+fn only_a_variable_that_says_so_is_a_flag() {
+    for (text, wanted) in [("1", true), ("Yes", true), ("off", false), ("False", false), ("no", false), ("", false)] {
+        let host = Host::new("unused", [("FLAG".to_owned(), text.to_owned())].into());
+        assert_eq!(host.flag("FLAG"), wanted, "{text}");
+    }
 }
