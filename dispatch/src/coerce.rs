@@ -1,5 +1,7 @@
 //! Repairs the slips that models make with types. A value of a type that its schema allows is left alone.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Number, Value};
 
 const MAX_DEPTH: usize = 32;
@@ -13,7 +15,9 @@ const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 pub(crate) fn coerce(arguments: &mut Value, schema: &Value) -> Vec<String> {
     if means_nothing(arguments) {
         *arguments = Map::new().into();
-    } else if let Some(object) = arguments.as_str().and_then(parse_json).filter(Value::is_object) {
+    } else if let Some(text) = arguments.as_str()
+        && let Some(object @ Value::Object(_)) = parse_json(text)
+    {
         *arguments = object;
     }
     let mut coercer = Coercer { root: schema, warnings: Vec::new() };
@@ -25,6 +29,7 @@ pub(crate) fn coerce(arguments: &mut Value, schema: &Value) -> Vec<String> {
     coercer.warnings
 }
 
+/// The types of JSON Schema.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Null,
@@ -49,7 +54,8 @@ impl Kind {
         }
     }
 
-    fn answers_to(self, name: &Value) -> bool {
+    /// Whether a value of this type satisfies a schema's `type` of this name.
+    fn satisfies(self, name: &Value) -> bool {
         matches!(
             (self, name.as_str().unwrap_or_default()),
             (Self::Null, "null")
@@ -62,13 +68,20 @@ impl Kind {
         )
     }
 
+    /// Whether a plain schema allows some value of this type.
     fn allowed_by(self, schema: &Value) -> bool {
-        match (schema.get("type"), schema.get("enum").and_then(Value::as_array), schema.get("const")) {
-            (Some(Value::Array(names)), ..) => names.iter().any(|name| self.answers_to(name)),
-            (Some(name), ..) => self.answers_to(name),
-            (None, Some(values), _) => values.iter().any(|value| Self::of(value) == self),
-            (None, None, Some(value)) => Self::of(value) == self,
-            (None, None, None) => *schema != false,
+        if let Some(named) = schema.get("type") {
+            return match named {
+                Value::Array(names) => names.iter().any(|name| self.satisfies(name)),
+                name => self.satisfies(name),
+            };
+        }
+        if let Some(values) = schema["enum"].as_array() {
+            return values.iter().any(|value| Self::of(value) == self);
+        }
+        match schema.get("const") {
+            Some(value) => Self::of(value) == self,
+            None => *schema != false,
         }
     }
 
@@ -77,7 +90,9 @@ impl Kind {
     }
 }
 
+/// Walks the arguments and their schema together.
 struct Coercer<'a> {
+    /// The whole schema, in which references are looked up.
     root: &'a Value,
     warnings: Vec<String>,
 }
@@ -86,13 +101,15 @@ impl<'a> Coercer<'a> {
     /// The plain schemas that a value may satisfy, with references and unions opened.
     fn choices(&self, schema: &'a Value) -> Vec<&'a Value> {
         const ANYTHING: &Value = &Value::Bool(true);
-        let (mut pending, mut choices) = (vec![schema], Vec::new());
+        let mut pending = vec![schema];
+        let mut choices = Vec::new();
         for _ in 0..MAX_SCHEMA_STEPS {
             let Some(schema) = pending.pop() else { return choices };
             if schema.get("type").is_some() {
                 choices.push(schema);
             } else if let Some(reference) = schema["$ref"].as_str() {
-                pending.push(reference.strip_prefix('#').and_then(|path| self.root.pointer(path)).unwrap_or(ANYTHING));
+                let target = reference.strip_prefix('#').and_then(|path| self.root.pointer(path));
+                pending.push(target.unwrap_or(ANYTHING));
             } else if let Some(union) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
                 pending.extend(union);
             } else if let Some(first) = schema["allOf"].get(0) {
@@ -104,22 +121,27 @@ impl<'a> Coercer<'a> {
         vec![ANYTHING]
     }
 
+    /// Coerces the fields of an object, and removes those that were sent to mean "absent".
     fn fields(&mut self, fields: &mut Map<String, Value>, schema: &'a Value, depth: usize) {
-        let others = schema.get("additionalProperties").filter(|_| schema.get("patternProperties").is_none());
-        fields.retain(|name, value| {
-            let Some(schema) = schema["properties"].get(name).or(others) else { return true };
-            let choices = self.choices(schema);
-            let unlisted = |choice: &&Value| choice["enum"].as_array().is_some_and(|values| !values.contains(value));
-            if means_nothing(value)
-                && (!Kind::of(value).allowed_by_any(&choices) || (value == "" && choices.iter().all(unlisted)))
-            {
-                return false;
+        // With patterns, `additionalProperties` does not cover every other name, so those fields are left alone.
+        let has_patterns = schema.get("patternProperties").is_some();
+        let for_other_names = if has_patterns { None } else { schema.get("additionalProperties") };
+        let mut absent = HashSet::new();
+        for (name, value) in fields.iter_mut() {
+            let Some(field_schema) = schema["properties"].get(name).or(for_other_names) else { continue };
+            let choices = self.choices(field_schema);
+            if stands_for_absent(value, &choices) {
+                absent.insert(name.clone());
+            } else {
+                self.value(name, value, &choices, depth + 1);
             }
-            self.value(name, value, &choices, depth + 1);
-            true
-        });
+        }
+        if !absent.is_empty() {
+            fields.retain(|name, _| !absent.contains(name));
+        }
     }
 
+    /// Coerces the value of the field `name`, and then whatever is inside it.
     fn value(&mut self, name: &str, value: &mut Value, choices: &[&'a Value], depth: usize) {
         if depth > MAX_DEPTH {
             return;
@@ -127,10 +149,13 @@ impl<'a> Coercer<'a> {
         if !Kind::of(value).allowed_by_any(choices) {
             self.convert(name, value, choices);
         }
-        // With several shapes to choose from, a repair towards one could spoil another.
         let kind = Kind::of(value);
         let mut fitting = choices.iter().filter(|choice| kind.allowed_by(choice));
-        let (Some(schema), None) = (fitting.next(), fitting.next()) else { return };
+        let Some(schema) = fitting.next() else { return };
+        // With several shapes to choose from, a repair towards one could spoil another.
+        if fitting.next().is_some() {
+            return;
+        }
         match value {
             Value::Object(fields) => self.fields(fields, schema, depth),
             Value::Array(items) => self.items(name, items, schema, depth),
@@ -139,29 +164,36 @@ impl<'a> Coercer<'a> {
     }
 
     fn items(&mut self, name: &str, items: &mut [Value], schema: &'a Value, depth: usize) {
-        let positional = schema["prefixItems"].as_array().or(schema["items"].as_array());
-        let rest = self.choices(&schema["items"]);
+        let by_position = schema["prefixItems"].as_array().or(schema["items"].as_array());
+        let for_the_rest = self.choices(&schema["items"]);
         for (index, item) in items.iter_mut().enumerate() {
-            let own = positional.and_then(|schemas| schemas.get(index)).map(|schema| self.choices(schema));
-            self.value(name, item, own.as_ref().unwrap_or(&rest), depth + 1);
+            match by_position.and_then(|schemas| schemas.get(index)) {
+                Some(own) => self.value(name, item, &self.choices(own), depth + 1),
+                None => self.value(name, item, &for_the_rest, depth + 1),
+            }
         }
     }
 
+    /// Replaces a value of the wrong type by a reading of it that is allowed, or else by a list of one.
     fn convert(&mut self, name: &str, value: &mut Value, choices: &[&Value]) {
-        let allowed = |reading: &Value| Kind::of(reading).allowed_by_any(choices);
-        // Too large to be rewritten exactly, such a number is still an integer to the schema.
-        let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0) && allowed(&0.into());
-        if let Some(reading) = readings(value).into_iter().flatten().find(allowed) {
+        let is_allowed = |reading: &Value| Kind::of(reading).allowed_by_any(choices);
+        if let Some(reading) = readings(value).into_iter().flatten().find(is_allowed) {
             *value = reading;
-        } else if Kind::Array.allowed_by_any(choices) && !value.is_null() && !is_integer {
-            if value.as_str().is_some_and(|text| text.trim_start().starts_with('[')) {
-                self.warn(format!(
-                    "`{name}` looks like a list but is not valid JSON, so it was taken as one item. \
-                     For several, send a JSON array."
-                ));
-            }
-            *value = Value::Array(vec![value.take()]);
+            return;
         }
+        // A whole float that is too large to be rewritten exactly is still an integer to the validator.
+        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
+        let passes_as_integer = is_whole && Kind::Integer.allowed_by_any(choices);
+        if value.is_null() || passes_as_integer || !Kind::Array.allowed_by_any(choices) {
+            return;
+        }
+        if value.as_str().is_some_and(|text| text.trim_start().starts_with('[')) {
+            self.warn(format!(
+                "`{name}` looks like a list but is not valid JSON, so it was taken as one item. \
+                 For several, send a JSON array."
+            ));
+        }
+        *value = Value::Array(vec![value.take()]);
     }
 
     fn warn(&mut self, warning: String) {
@@ -169,6 +201,16 @@ impl<'a> Coercer<'a> {
             self.warnings.push(warning);
         }
     }
+}
+
+/// Whether a field was sent only to say that it has no value: it means nothing, and its schema has no such value.
+fn stands_for_absent(value: &Value, choices: &[&Value]) -> bool {
+    if !means_nothing(value) {
+        return false;
+    }
+    let lists_only_others = |choice: &&Value| choice["enum"].as_array().is_some_and(|values| !values.contains(value));
+    let is_unlisted_empty_text = value == "" && choices.iter().all(lists_only_others);
+    is_unlisted_empty_text || !Kind::of(value).allowed_by_any(choices)
 }
 
 fn means_nothing(value: &Value) -> bool {
@@ -190,22 +232,34 @@ fn readings(value: &Value) -> [Option<Value>; 2] {
     }
 }
 
+/// Reads text as a boolean or a number.
 fn parse_scalar(text: &str) -> Option<Value> {
-    let boolean = [("true", true), ("false", false)].into_iter().find(|(word, _)| text.eq_ignore_ascii_case(word));
-    boolean
-        .map(|(_, value)| Value::Bool(value))
-        .or_else(|| text.parse::<i64>().ok().map(Value::from))
-        .or_else(|| text.parse::<u64>().ok().map(Value::from))
-        .or_else(|| text.parse().ok().and_then(Number::from_f64).map(Value::Number))
+    if text.eq_ignore_ascii_case("true") {
+        return Some(true.into());
+    }
+    if text.eq_ignore_ascii_case("false") {
+        return Some(false.into());
+    }
+    if let Ok(integer) = text.parse::<i64>() {
+        return Some(integer.into());
+    }
+    if let Ok(large_integer) = text.parse::<u64>() {
+        return Some(large_integer.into());
+    }
+    Number::from_f64(text.parse().ok()?).map(Value::Number)
 }
 
+/// Reads text as a JSON array or object.
 fn parse_json(text: &str) -> Option<Value> {
-    serde_json::from_str(text).ok().filter(|value: &Value| value.is_array() || value.is_object())
+    let value: Value = serde_json::from_str(text).ok()?;
+    (value.is_array() || value.is_object()).then_some(value)
 }
 
+/// The integer that a number such as `30.0` is exactly equal to.
 fn whole_number(value: &Value) -> Option<Value> {
-    let number = value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < MAX_EXACT_INTEGER)?;
-    Some((number as i64).into())
+    let number = value.as_f64()?;
+    let is_exact = number.fract() == 0.0 && number.abs() < MAX_EXACT_INTEGER;
+    is_exact.then(|| (number as i64).into())
 }
 
 #[cfg(test)]

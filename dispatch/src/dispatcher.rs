@@ -1,45 +1,65 @@
 //! The steps of a call.
 
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::time::Instant;
-use toolyard_protocol::{Budget, ToolError, ToolOutput, ToolResult, tool_error};
-use toolyard_registry::{Approver, CallContext, Definition, Entry, Invoker, Registry, Scope};
+use toolyard_protocol::{Budget, ErrorKind, ToolError, ToolOutput, ToolResult, tool_error};
+use toolyard_registry::{Approver, CallContext, Definition, Entry, Fact, Invoker, LateTools, Need, Registry, Scope};
 use toolyard_toolsets::{Catalog, Lookup, SearchSettings, Toolsets};
 use tracing::Instrument;
 
-use crate::coerce::coerce;
+use crate::checks::Checks;
+use crate::closing::CallsUnderWay;
 use crate::edits::EditApproval;
-use crate::validate::{Validators, ignored_arguments};
-use crate::{Call, Hook, Next};
+use crate::hooks::{Call, Chain, Hook};
+use crate::interruption::{cancelled, caught, unless_cancelled, within_grace};
+use crate::observer::Observer;
+use crate::trail::Trail;
 
-/// These need an agent's own state, so only its host can register them.
-const LOOP_OWNED: [&str; 4] = ["todo", "memory", "session_search", "delegate_task"];
-/// How long a cancelled handler has to end its work and return what it has so far.
-const CANCELLATION_GRACE: Duration = Duration::from_secs(10);
 const WARNING_FIELD: &str = "_warning";
 
 /// Carries out calls. Use it through a [`CallContext`].
 pub struct Dispatcher {
     catalog: Arc<Catalog>,
-    validators: Validators,
+    checks: Checks,
     hooks: Vec<Arc<dyn Hook>>,
-    edit_approval: Option<EditApproval>,
+    observers: Vec<Arc<dyn Observer>>,
+    under_way: CallsUnderWay,
+}
+
+/// How a caller names the tool that it wants.
+enum Target<'a> {
+    Name(&'a str),
+    /// A tool that is in no registry.
+    Entry(&'a Arc<Entry>),
+}
+
+impl Target<'_> {
+    fn name(&self) -> &str {
+        match self {
+            Self::Name(name) => name,
+            Self::Entry(entry) => entry.name(),
+        }
+    }
 }
 
 impl Dispatcher {
     /// A dispatcher for the tools of a catalog, with no hooks.
     pub fn new(catalog: impl Into<Arc<Catalog>>) -> Self {
-        Self { catalog: catalog.into(), validators: Validators::default(), hooks: Vec::new(), edit_approval: None }
+        Self {
+            catalog: catalog.into(),
+            checks: Checks::default(),
+            hooks: Vec::new(),
+            observers: Vec::new(),
+            under_way: CallsUnderWay::default(),
+        }
     }
 
-    /// The same, with the built-in toolsets and the default settings of tool search.
+    /// A dispatcher for the tools of a registry, with the built-in toolsets and the default settings of tool search.
     pub fn for_registry(registry: Arc<Registry>) -> Self {
         Self::new(Catalog::new(registry, Toolsets::default(), SearchSettings::default()))
     }
@@ -51,88 +71,143 @@ impl Dispatcher {
         self
     }
 
+    /// Adds an observer, which hears of every call.
+    #[must_use]
+    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observers.push(observer);
+        self
+    }
+
     /// Asks before each call of a tool whose effect is [`Edits`](toolyard_registry::Effect::Edits).
     /// No answer by the deadline is a refusal. A lasting answer holds for all edits while the dispatcher lives.
     #[must_use]
-    pub fn with_edit_approver(self, approver: Arc<dyn Approver>, deadline: Duration) -> Self {
-        Self { edit_approval: Some(EditApproval::new(approver, deadline)), ..self }
+    pub fn with_edit_approver(mut self, approver: Arc<dyn Approver>, deadline: Duration) -> Self {
+        self.checks.edit_approval = Some(EditApproval::new(approver, deadline));
+        self
     }
 
-    async fn dispatch(&self, name: &str, mut arguments: Value, context: CallContext) -> ToolResult {
-        let entry = match self.catalog.lookup(name, context.scope()) {
-            Lookup::Tool(entry) => entry,
-            Lookup::Relay(entry) => {
-                self.prepare(&entry, &mut arguments)?;
-                return Ok(entry.run(arguments, context).await);
-            }
-            Lookup::OutOfScope => {
-                return Err(tool_error(format!("The tool `{name}` is not enabled for you. Use the tools you have.")));
-            }
-            _ => return Err(self.unknown_tool(name, context.scope())),
-        };
-        let warnings = self.prepare(&entry, &mut arguments)?;
-        let budget = entry.budget();
-        let call = Call { entry, arguments, context };
-        tokio::select! {
-            biased;
-            () = call.context.cancellation().cancelled() => return Err(cancelled("It had not started.")),
-            admitted = self.admit(&call) => admitted?,
-        }
-        let mut output = self.execute(call).await;
-        add_warnings(&mut output, warnings);
-        Ok(output.finish(budget))
+    /// Cancels the calls under way, and refuses any later one.
+    pub fn close(&self) {
+        self.under_way.close();
     }
 
-    fn unknown_tool(&self, name: &str, scope: &Scope) -> ToolError {
-        if LOOP_OWNED.contains(&name) {
-            return tool_error(format!(
-                "`{name}` must be handled by the agent loop, and this host does not handle it."
-            ));
-        }
-        tool_error(format!("There is no tool named `{name}`.{}", self.catalog.suggest(name, scope)))
+    /// [Closes](Self::close) the dispatcher, and waits until each call under way has returned its result so far.
+    /// That takes at most 11 s. A call whose future is no longer polled is given up on after 1 s.
+    pub async fn shutdown(&self) {
+        self.under_way.close();
+        self.under_way.wait().await;
     }
 
-    fn prepare(&self, entry: &Arc<Entry>, arguments: &mut Value) -> Result<Vec<String>, ToolError> {
-        let mut warnings = coerce(arguments, &entry.schema().parameters);
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        warnings.extend(ignored_arguments(entry, arguments));
-        self.validators.check(entry, arguments).map(|()| warnings)
-    }
+    /// Gives a call its id, its own cancellation token and its observers, and sees that it gets exactly one result.
+    async fn serve(&self, target: Target<'_>, arguments: Value, caller: CallContext) -> ToolOutput {
+        let cancellation = caller.cancellation().child_token();
+        let context = caller.with_cancellation(cancellation.clone()).for_new_call();
+        let mut trail = Trail::start(&self.observers, target.name(), &arguments, &context);
+        // Work that a handler has spawned hears of it if the caller drops this future.
+        let cancel_if_dropped = cancellation.drop_guard_ref();
 
-    async fn admit(&self, call: &Call) -> Result<(), ToolError> {
-        if let Some(probe) = call.entry.probe() {
-            let unavailable = |reason| tool_error(format!("The tool `{}` is unavailable: {reason}", call.name()));
-            probe.check().await.map_err(unavailable)?;
-        }
-        for hook in &self.hooks {
-            hook.before(call).await?;
-        }
-        match &self.edit_approval {
-            Some(approval) => approval.check(call).await,
-            None => Ok(()),
-        }
-    }
+        let span = tracing::info_span!("call", tool = target.name(), agent = context.agent().id());
+        // Each async wrapper holds its future twice over, so the large ones here and in `execute` are boxed.
+        let steps = caught(Box::pin(self.run_steps(target, arguments, &context, &mut trail))).instrument(span);
+        let result = self.under_way.track(&cancellation, steps).await.flatten();
+        cancel_if_dropped.disarm();
 
-    async fn execute(&self, call: Call) -> ToolOutput {
-        let context = call.context.clone();
-        let observed = (!self.hooks.is_empty()).then(|| call.clone());
-        let started = Instant::now();
-        let handled = within_grace(&context, caught(Next(&self.hooks).run(call))).await;
-        let handled = handled.unwrap_or_else(|| Err(cancelled("It may have done part of its work.")));
-        let mut output = handled.unwrap_or_else(ToolOutput::from);
-        let duration_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
-        tracing::debug!(duration_ms, failed = output.is_error(), "the call ended");
-
-        context.host().secrets().mask(&mut output.value);
-        if let Some(call) = observed
-            && let Some(Some(replacement)) = within_grace(&context, self.review(&call, &output, duration_ms)).await
-        {
-            output = replacement;
-            context.host().secrets().mask(&mut output.value);
+        let output = result.unwrap_or_else(|refusal| {
+            ToolOutput::from(refusal).masked(&context.host().secrets()).finish(Budget::default())
+        });
+        if let Some(trail) = trail {
+            trail.end(&output);
         }
         output
     }
 
+    /// Takes a call through the steps that the crate's documentation lists. An error is a refusal.
+    async fn run_steps(
+        &self,
+        target: Target<'_>,
+        mut arguments: Value,
+        context: &CallContext,
+        trail: &mut Option<Trail<'_>>,
+    ) -> ToolResult {
+        let entry = match self.find(&target, context).await? {
+            Lookup::Tool(entry) => entry,
+            Lookup::Relay(entry) => {
+                // The call that it relays meets the hooks and the budget, so this one must not meet them again.
+                self.checks.validate(&entry, &mut arguments)?;
+                return Ok(entry.run(arguments, context.clone()).await);
+            }
+            Lookup::OutOfScope => return Err(out_of_scope(target.name())),
+            _ => return Err(self.catalog.unknown_tool(target.name(), context.scope())),
+        };
+        if let Some(trail) = trail {
+            trail.found_tool(entry.name());
+        }
+        let warnings = self.checks.validate(&entry, &mut arguments)?;
+        let budget = entry.budget();
+        let call = Call::new(entry, arguments, context.clone());
+        unless_cancelled(context, self.admit(&call)).await?;
+        let mut output = self.execute(call, context).await;
+        add_warnings(&mut output, warnings, context);
+        Ok(output.finish(budget))
+    }
+
+    /// Looks a tool up. If no tool has the name, the host's resolvers get the chance to register one.
+    async fn find(&self, target: &Target<'_>, context: &CallContext) -> Result<Lookup, ToolError> {
+        let name = match *target {
+            Target::Name(name) => name,
+            Target::Entry(entry) if context.scope().excludes(entry) => return Ok(Lookup::OutOfScope),
+            Target::Entry(entry) => return Ok(Lookup::Tool(Arc::clone(entry))),
+        };
+        let found = self.catalog.lookup(name, context.scope());
+        if !matches!(found, Lookup::Unknown) {
+            return Ok(found);
+        }
+        unless_cancelled(context, resolve(&Need::Tool(name.into()), context)).await?;
+        Ok(self.catalog.lookup(name, context.scope()))
+    }
+
+    /// Runs the steps that can still refuse a valid call.
+    async fn admit(&self, call: &Call) -> Result<(), ToolError> {
+        if let Some(probe) = call.entry().probe()
+            && let Err(reason) = probe.check().await
+        {
+            let error = tool_error(format!("The tool `{}` is unavailable: {reason}", call.name()));
+            return Err(error.with_kind(ErrorKind::Unavailable));
+        }
+        for need in call.entry().needs(call.arguments()) {
+            resolve(&need, call.context()).await?;
+        }
+        for hook in &self.hooks {
+            hook.before(call).await.map_err(|refusal| refusal.or_kind(ErrorKind::Blocked))?;
+        }
+        self.checks.approve_edit(call.entry(), call.arguments(), call.context()).await
+    }
+
+    /// Runs the handler inside the hooks, and returns its masked result or the one that a hook put in its place.
+    async fn execute(&self, call: Call, context: &CallContext) -> ToolOutput {
+        let call_for_review = (!self.hooks.is_empty()).then(|| call.clone());
+        let has_exact_results = call.entry().has(Fact::ExactResults);
+        let chain = Chain::new(&self.hooks, &self.checks);
+        let started = Instant::now();
+        let output = match within_grace(context, caught(Box::pin(chain.run(call)))).await {
+            Some(Ok(output)) => output,
+            Some(Err(crash)) => crash.into(),
+            None => cancelled("It may have done part of its work.").into(),
+        };
+        let duration_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        tracing::debug!(duration_ms, failed = output.is_error(), "the call ended");
+        let is_exact = has_exact_results && !output.is_error();
+        let output = if is_exact { output } else { output.masked(&context.host().secrets()) };
+
+        let Some(call) = call_for_review else { return output };
+        let call = chain.into_changed_call().unwrap_or(call);
+        match within_grace(context, self.review(&call, &output, duration_ms)).await.flatten() {
+            Some(replacement) => replacement.masked(&context.host().secrets()),
+            None => output,
+        }
+    }
+
+    /// Shows the hooks a result, and returns the first replacement that one of them offers.
     /// The tool has run by now, so a hook that panics must not cost the caller its result.
     async fn review(&self, call: &Call, output: &ToolOutput, duration_ms: u64) -> Option<ToolOutput> {
         for hook in &self.hooks {
@@ -150,19 +225,11 @@ impl Dispatcher {
 #[async_trait]
 impl Invoker for Dispatcher {
     async fn invoke(&self, name: &str, arguments: Value, context: CallContext) -> ToolOutput {
-        let span = tracing::info_span!("call", tool = name, agent = context.agent().id());
-        let host = Arc::clone(context.host());
-        // Work that a handler has spawned hears of it if the caller drops this future.
-        let cancellation = context.cancellation().child_token();
-        let abandoned = cancellation.clone().drop_guard();
-        let call = self.dispatch(name, arguments, context.with_cancellation(cancellation));
-        let result = caught(call).instrument(span).await.flatten();
-        abandoned.disarm();
-        result.unwrap_or_else(|refusal| {
-            let mut output = ToolOutput::from(refusal);
-            host.secrets().mask(&mut output.value);
-            output.finish(Budget::default())
-        })
+        self.serve(Target::Name(name), arguments, context).await
+    }
+
+    async fn invoke_entry(&self, entry: Arc<Entry>, arguments: Value, context: CallContext) -> ToolOutput {
+        self.serve(Target::Entry(&entry), arguments, context).await
     }
 
     async fn tools(&self, scope: &Scope) -> Arc<[Definition]> {
@@ -172,6 +239,10 @@ impl Invoker for Dispatcher {
     async fn definitions(&self, scope: &Scope) -> Arc<[Definition]> {
         self.catalog.definitions(scope).await
     }
+
+    async fn lasting_definitions(&self, scope: &Scope, late_tools: LateTools) -> Arc<[Definition]> {
+        self.catalog.lasting_definitions(scope, late_tools).await
+    }
 }
 
 impl fmt::Debug for Dispatcher {
@@ -180,37 +251,25 @@ impl fmt::Debug for Dispatcher {
     }
 }
 
-/// The work's result, unless it is still running when the grace after a cancellation is over.
-/// A sub-agent gets less than its parent, which then still has time to report what the others finished.
-async fn within_grace<T>(context: &CallContext, work: impl Future<Output = T>) -> Option<T> {
-    let overdue = async {
-        context.cancellation().cancelled().await;
-        let generations = 1 + context.agent().ancestors().count();
-        tokio::time::sleep(CANCELLATION_GRACE.div_f64(generations as f64)).await;
-    };
-    tokio::select! {
-        biased;
-        result = work => Some(result),
-        () = overdue => None,
+async fn resolve(need: &Need, context: &CallContext) -> Result<(), ToolError> {
+    context.resolve(need).await.map_err(|absence| absence.or_kind(ErrorKind::Unavailable))
+}
+
+fn out_of_scope(name: &str) -> ToolError {
+    let error = tool_error(format!("The tool `{name}` is not enabled for you. Use the tools you have."));
+    error.with_kind(ErrorKind::OutOfScope)
+}
+
+/// Puts the warnings about a call's arguments into its result, before any warning of the tool's own.
+fn add_warnings(output: &mut ToolOutput, mut warnings: Vec<String>, context: &CallContext) {
+    if warnings.is_empty() {
+        return;
     }
-}
-
-async fn caught<T>(work: impl Future<Output = T>) -> Result<T, ToolError> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let error = tool_error(format!("A hook or approver crashed: {}", message.unwrap_or("no message")));
-        tracing::error!("{error}");
-        error
-    })
-}
-
-fn cancelled(detail: &str) -> ToolError {
-    tool_error(format!("The call was cancelled. {detail}")).with("status", "interrupted")
-}
-
-fn add_warnings(output: &mut ToolOutput, mut warnings: Vec<String>) {
-    if let (false, Value::Object(fields)) = (warnings.is_empty(), &mut output.value) {
-        warnings.extend(fields.get(WARNING_FIELD).and_then(Value::as_str).map(str::to_owned));
-        fields.insert(WARNING_FIELD.into(), warnings.join(" ").into());
+    let Value::Object(fields) = &mut output.value else { return };
+    if let Some(Value::String(own)) = fields.get(WARNING_FIELD) {
+        warnings.push(own.clone());
     }
+    let mut text = warnings.join(" ");
+    context.host().secrets().mask_text(&mut text);
+    fields.insert(WARNING_FIELD.into(), text.into());
 }

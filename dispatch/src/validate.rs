@@ -1,12 +1,13 @@
 //! Checks arguments against a tool's schema, and says which one is wrong.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Weak};
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
+use parking_lot::RwLock;
 use serde_json::{Map, Value};
-use toolyard_protocol::{ToolError, tool_error};
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
 use toolyard_registry::{Entry, Origin};
 
 const MAX_PROBLEMS: usize = 5;
@@ -14,46 +15,55 @@ const QUOTED_CHARS: usize = 60;
 /// Among shorter names, one letter's difference is often another word.
 const MIN_LENGTH_FOR_A_TYPO: usize = 5;
 
-/// Each tool's schema, compiled on its first call. There is none for a schema that does not compile.
+/// Each tool's schema, compiled on the tool's first call.
 #[derive(Default)]
-pub(crate) struct Validators(RwLock<HashMap<String, Compiled>>);
+pub(crate) struct Validators {
+    by_tool: RwLock<HashMap<String, Compiled>>,
+}
 
 struct Compiled {
+    /// The entry that the schema came from. A tool that is registered again may have another schema.
     entry: Weak<Entry>,
+    /// There is none for a schema that does not compile.
     validator: Option<Arc<Validator>>,
 }
 
 impl Validators {
+    /// Refuses arguments that the tool's schema rejects, or that misspell one of its parameters.
     pub(crate) fn check(&self, entry: &Arc<Entry>, arguments: &Value) -> Result<(), ToolError> {
         let Value::Object(fields) = arguments else {
             return Err(refusal(entry, &[not_an_object(arguments)]));
         };
         let mut problems = Vec::from_iter(misspelling(entry, fields));
-        if let Some(validator) = self.validator(entry).filter(|validator| !validator.is_valid(arguments)) {
+        if let Some(validator) = self.validator(entry)
+            && !validator.is_valid(arguments)
+        {
             problems.extend(validator.iter_errors(arguments).take(MAX_PROBLEMS).map(|error| explain(&error)));
         }
         if problems.is_empty() { Ok(()) } else { Err(refusal(entry, &problems)) }
     }
 
     fn validator(&self, entry: &Arc<Entry>) -> Option<Arc<Validator>> {
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(entry.name())
+        if let Some(known) = self.by_tool.read().get(entry.name())
             && known.entry.as_ptr() == Arc::as_ptr(entry)
         {
             return known.validator.clone();
         }
-        let validator = jsonschema::options()
-            .offline()
-            .should_validate_formats(false)
-            .build(&entry.schema().parameters)
-            .inspect_err(|cause| {
-                tracing::warn!("the tool's schema is unusable, so its arguments go unchecked: {cause}")
-            })
-            .ok()
-            .map(Arc::new);
-        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|_, known| known.entry.strong_count() > 0);
-        all.insert(entry.name().into(), Compiled { entry: Arc::downgrade(entry), validator: validator.clone() });
+        let validator = compile(&entry.schema().parameters);
+        let mut by_tool = self.by_tool.write();
+        by_tool.retain(|_, known| known.entry.strong_count() > 0);
+        by_tool.insert(entry.name().into(), Compiled { entry: Arc::downgrade(entry), validator: validator.clone() });
         validator
+    }
+}
+
+fn compile(schema: &Value) -> Option<Arc<Validator>> {
+    match jsonschema::options().offline().should_validate_formats(false).build(schema) {
+        Ok(validator) => Some(Arc::new(validator)),
+        Err(cause) => {
+            tracing::warn!("the tool's schema is unusable, so its arguments go unchecked: {cause}");
+            None
+        }
     }
 }
 
@@ -64,44 +74,68 @@ fn not_an_object(arguments: &Value) -> String {
     }
 }
 
-/// The tool's arguments, if it takes no others. An outside server is the judge of its own.
-fn every_argument(entry: &Entry) -> Option<&Map<String, Value>> {
-    let parameters = &entry.schema().parameters;
-    let widening = ["patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
-    let open = parameters.get("additionalProperties").is_some_and(|others| *others != false)
-        || widening.iter().any(|keyword| parameters.get(keyword).is_some());
-    parameters["properties"].as_object().filter(|_| !open && *entry.origin() == Origin::Local)
+/// The tool's parameters, if it is certain to take no others. An outside server is the judge of its own.
+fn closed_parameters(entry: &Entry) -> Option<&Map<String, Value>> {
+    const WIDENING_KEYWORDS: [&str; 5] = ["patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
+    let schema = &entry.schema().parameters;
+    let allows_others = schema.get("additionalProperties").is_some_and(|others| *others != false);
+    let may_have_others = WIDENING_KEYWORDS.iter().any(|keyword| schema.get(keyword).is_some());
+    if allows_others || may_have_others || *entry.origin() != Origin::Local {
+        return None;
+    }
+    schema["properties"].as_object()
 }
 
-/// Tells a caller who sent `cwd` that it had no effect. One that is null or false asked for nothing.
+/// Words a warning about arguments that the tool does not have, so that a caller who sent `cwd` learns that it had no
+/// effect. An argument that is null or false asked for nothing, and gets no warning.
 pub(crate) fn ignored_arguments(entry: &Entry, arguments: &Value) -> Option<String> {
-    let known = every_argument(entry)?;
-    let asks = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
-    let ignored = arguments.as_object()?.iter().filter(|(name, value)| !known.contains_key(*name) && asks(value));
-    let ignored: Vec<_> = ignored.take(MAX_PROBLEMS).map(|(name, _)| format!("`{name:.QUOTED_CHARS$}`")).collect();
-    (!ignored.is_empty()).then(|| format!("Not an argument, and ignored: {}.{}", ignored.join(", "), takes(entry)))
+    let known = closed_parameters(entry)?;
+    let mut ignored = Vec::new();
+    for (name, value) in arguments.as_object()? {
+        let asks_for_something = !matches!(value, Value::Null | Value::Bool(false));
+        if asks_for_something && !known.contains_key(name) && ignored.len() < MAX_PROBLEMS {
+            ignored.push(format!("`{name:.QUOTED_CHARS$}`"));
+        }
+    }
+    if ignored.is_empty() {
+        return None;
+    }
+    Some(format!("Not an argument, and ignored: {}.{}", ignored.join(", "), parameter_list(entry)))
 }
 
-/// An unknown argument is refused if it is a slip for one that is missing: to drop `work_dir` would run a command
-/// in the wrong place.
+/// Words a problem about an unknown argument that is a slip for one that is missing. Such a call is refused, since to
+/// drop `work_dir` would run a command in the wrong place.
 fn misspelling(entry: &Entry, fields: &Map<String, Value>) -> Option<String> {
-    let known = every_argument(entry)?;
-    let mut unknown = fields.iter().filter(|(name, value)| !known.contains_key(*name) && !value.is_null());
-    unknown.find_map(|(given, _)| {
-        let meant = known.keys().find(|name| !fields.contains_key(*name) && is_slip(given, name))?;
-        Some(format!("`{given}` is not an argument (did you mean `{meant}`?)"))
-    })
+    let known = closed_parameters(entry)?;
+    for (given, value) in fields {
+        if known.contains_key(given) || value.is_null() {
+            continue;
+        }
+        let mut missing = known.keys().filter(|name| !fields.contains_key(*name));
+        if let Some(meant) = missing.find(|name| is_slip(given, name)) {
+            return Some(format!("`{given}` is not an argument (did you mean `{meant}`?)"));
+        }
+    }
+    None
 }
 
+/// Whether two names differ only in case, in separators or by one letter.
 fn is_slip(given: &str, meant: &str) -> bool {
-    let [given, meant] = [given, meant].map(|name| name.replace(['_', '-'], "").to_lowercase());
-    let one_letter_off = || given.len().abs_diff(meant.len()) <= 1 && strsim::damerau_levenshtein(&given, &meant) == 1;
-    given == meant || (meant.len() >= MIN_LENGTH_FOR_A_TYPO && one_letter_off())
+    let folded = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+    let given = folded(given);
+    let meant = folded(meant);
+    if given == meant {
+        return true;
+    }
+    let could_be_a_typo = meant.len() >= MIN_LENGTH_FOR_A_TYPO && given.len().abs_diff(meant.len()) <= 1;
+    could_be_a_typo && strsim::damerau_levenshtein(&given, &meant) == 1
 }
 
+/// Words one problem, with the dotted path of the argument that has it.
 fn explain(error: &ValidationError<'_>) -> String {
-    let steps = error.instance_path().as_str().split('/').skip(1);
-    let mut path: Vec<_> = steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+    let pointer_steps = error.instance_path().as_str().split('/').skip(1);
+    let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+    let mut path: Vec<String> = pointer_steps.map(unescape).collect();
     let problem = match error.kind() {
         ValidationErrorKind::Required { property } => {
             path.push(property.as_str().unwrap_or_default().into());
@@ -113,21 +147,22 @@ fn explain(error: &ValidationError<'_>) -> String {
     if path.is_empty() { problem } else { format!("`{}`: {problem}", path.join(".")) }
 }
 
+/// Shows a short value, and only measures a long one: part of it could be part of a secret, which masking would not
+/// recognise.
 fn quote(value: &Value) -> String {
     let text = value.to_string();
-    match text.char_indices().nth(QUOTED_CHARS) {
-        // Part of a long value could be part of a secret, which masking would not recognise.
-        Some(_) => format!("a value of {} characters", text.chars().count()),
-        None => text,
-    }
+    let length = text.chars().count();
+    if length > QUOTED_CHARS { format!("a value of {length} characters") } else { text }
 }
 
-fn takes(entry: &Entry) -> String {
-    let known = entry.schema().parameters["properties"].as_object().into_iter().flat_map(Map::keys);
-    let known = known.map(String::as_str).collect::<Vec<_>>().join(", ");
-    if known.is_empty() { String::new() } else { format!(" It takes: {known}.") }
+/// A sentence that lists the tool's parameters, with a space before it, or nothing if it has none.
+fn parameter_list(entry: &Entry) -> String {
+    let parameters = entry.schema().parameters["properties"].as_object();
+    let names: Vec<&str> = parameters.into_iter().flat_map(Map::keys).map(String::as_str).collect();
+    if names.is_empty() { String::new() } else { format!(" It takes: {}.", names.join(", ")) }
 }
 
 fn refusal(entry: &Entry, problems: &[String]) -> ToolError {
-    tool_error(format!("Invalid arguments for {}: {}.{}", entry.name(), problems.join("; "), takes(entry)))
+    let message = format!("Invalid arguments for {}: {}.{}", entry.name(), problems.join("; "), parameter_list(entry));
+    tool_error(message).with_kind(ErrorKind::InvalidArguments)
 }

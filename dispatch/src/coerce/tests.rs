@@ -163,7 +163,8 @@ proptest! {
 
     #[test]
     fn valid_arguments_keep_their_meaning(value in any_value(), schema in any_schema()) {
-        let (schema, given) = (wrapped(&schema), json!({ "x": value }));
+        let schema = wrapped(&schema);
+        let given = json!({ "x": value });
         let mut arguments = given.clone();
         let warnings = coerce(&mut arguments, &schema);
         if jsonschema::is_valid(&schema, &given) {
@@ -174,7 +175,8 @@ proptest! {
 
     #[test]
     fn a_second_pass_changes_nothing(value in any_value(), schema in any_schema()) {
-        let (schema, mut once) = (wrapped(&schema), json!({ "x": value }));
+        let schema = wrapped(&schema);
+        let mut once = json!({ "x": value });
         coerce(&mut once, &schema);
         let mut twice = once.clone();
         coerce(&mut twice, &schema);

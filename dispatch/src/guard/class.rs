@@ -1,8 +1,9 @@
 //! The kinds of risk that the guard knows.
 
+/// Defines [`Class`] from a table with a row for each class: its name, its key and its description.
 macro_rules! classes {
     ($($class:ident $key:literal $description:literal,)*) => {
-        /// A kind of risk. Those before `RecursiveDelete` are always refused.
+        /// A kind of risk. The classes sort from the gravest to the mildest.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub(super) enum Class {
             $($class,)*
@@ -12,7 +13,7 @@ macro_rules! classes {
             #[cfg(test)]
             pub(super) const ALL: &[Self] = &[$(Self::$class,)*];
 
-            /// Its name in results, in `command_allowlist` and in the file of lasting approvals. It never changes.
+            /// The class's name in results, in `command_allowlist` and in the file of lasting approvals. It never changes.
             pub(super) fn key(self) -> &'static str {
                 match self {
                     $(Self::$class => $key,)*
@@ -34,8 +35,10 @@ classes! {
     DestroyDisk "destroy_disk" "overwrites or formats a disk",
     StopMachine "stop_machine" "stops the machine or all its processes",
     SudoPassword "sudo_password" "gives sudo a password although SUDO_PASSWORD is not set",
+    SelfApproval "self_approval" "answers toolyard's questions in place of the user",
     RecursiveDelete "recursive_delete" "deletes recursively or in bulk outside the temporary directory",
     AbsoluteDelete "absolute_delete" "deletes by absolute path outside the working and temporary directories",
+    GitDelete "git_delete" "deletes a .git folder, and with it a repository's history",
     Permissions "permissions" "loosens permissions or changes ownership widely",
     Privilege "privilege" "opens a root shell or changes accounts",
     RawCopy "raw_copy" "copies raw data or changes disks and partitions",
@@ -55,7 +58,21 @@ classes! {
 }
 
 impl Class {
+    /// Whether a command of this class is refused even if a rule or a person would allow it.
     pub(super) fn is_always_refused(self) -> bool {
-        self < Self::RecursiveDelete
+        matches!(
+            self,
+            Self::DestroySystem | Self::DestroyDisk | Self::StopMachine | Self::SudoPassword | Self::SelfApproval
+        )
+    }
+
+    /// Whether a lasting answer can allow the whole class. An answer about a deletion covers only its paths.
+    pub(super) fn can_be_granted(self) -> bool {
+        !matches!(self, Self::RecursiveDelete | Self::AbsoluteDelete | Self::GitDelete)
+    }
+
+    /// Whether a command of this class can do no more harm than any other when it is confined.
+    pub(super) fn is_prevented_by_confinement(self) -> bool {
+        matches!(self, Self::Privilege | Self::Services | Self::ForcedKill | Self::Toolyard | Self::RemoteCode)
     }
 }

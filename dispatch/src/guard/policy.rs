@@ -1,177 +1,208 @@
-//! From a verdict to a decision: modes, earlier answers, and asking.
+//! From a command to a decision: its classes, the modes, earlier answers, and what it would really cost.
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use toolyard_protocol::{ToolError, tool_error};
-use toolyard_registry::{ApprovalRequest, BoxError, CallContext, CommandCheck, CommandGuard, Decision, Host};
+use tokio::sync::Semaphore;
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
+use toolyard_registry::{BoxError, CallContext, CommandCheck, CommandGuard, Host, Site};
 
 use super::class::Class;
-use super::classify::{Place, Verdict, classify};
+use super::classify::{Place, Verdict, classify, classify_if_quick};
+use super::decide::{Decider, Matter, machine_of};
+use super::grants::Grant;
+use super::losses;
+use super::risks::{Risks, denial};
 use super::rules::Rules;
-use super::{ApprovalMode, CronMode, Settings, store};
+use super::settings::{ApprovalMode, CronMode, Settings};
+use crate::interruption::cancelled;
 
-/// Refuses, asks about or passes each command. Provide it as the service `Arc<dyn CommandGuard>`.
+/// How many commands that take long are classified at once. Each has a thread, and may take much memory.
+const MAX_SLOW_CLASSIFICATIONS: usize = 4;
+
+/// Refuses, asks about or passes each command. A host without the builder provides it as the service
+/// `Arc<dyn CommandGuard>`.
 #[derive(Debug)]
 pub struct Guard {
     settings: Settings,
-    rules: Rules,
-    allowed_for_run: Mutex<BTreeSet<Class>>,
+    rules: Arc<Rules>,
+    decider: Decider,
+    slow_classifications: Arc<Semaphore>,
 }
+
+// What has been allowed is only ever added to, so a panic cannot leave it inconsistent.
+impl UnwindSafe for Guard {}
+impl RefUnwindSafe for Guard {}
 
 impl Guard {
     /// Takes the settings and `command_allowlist`. It fails on a rule that is not a valid glob.
     pub fn new(settings: &Settings, allowlist: &[String]) -> Result<Self, BoxError> {
-        let rules = Rules::new(&settings.deny, allowlist)?;
-        Ok(Self { settings: settings.clone(), rules, allowed_for_run: Mutex::default() })
+        let rules = Arc::new(Rules::new(&settings.deny, allowlist)?);
+        Ok(Self {
+            settings: settings.clone(),
+            rules,
+            decider: Decider::new(Duration::from_secs(settings.timeout.get())),
+            slow_classifications: Arc::new(Semaphore::new(MAX_SLOW_CLASSIFICATIONS)),
+        })
     }
 
-    fn allowed_for_run(&self) -> MutexGuard<'_, BTreeSet<Class>> {
-        self.allowed_for_run.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Gives each refusal that a person could lift an `approval_id`, and keeps its question in the host's home folder,
+    /// where `toolyard approve` answers it.
+    #[must_use]
+    pub fn leaving_questions(mut self) -> Self {
+        self.decider.leaves_questions = true;
+        self
     }
 
-    fn verdict(&self, command: &CommandCheck, host: &Host) -> Verdict {
-        let place = Place {
-            directory: &command.directory,
-            home: &command.home,
-            temp_dir: &command.temp_dir,
-            variables: &command.variables,
-            settings_dir: host.home().to_str().unwrap_or_default(),
-            has_sudo_password: host.variable("SUDO_PASSWORD").is_some(),
-        };
-        classify(&command.command, place, &self.rules)
-    }
-
-    /// Those of the classes that nobody has allowed yet.
-    fn unapproved(&self, mut classes: BTreeSet<Class>, host: &Host) -> Risks {
-        classes.retain(|class| !self.rules.allows_exactly(class.key()) && !self.allowed_for_run().contains(class));
-        if !classes.is_empty() {
-            let stored = store::allowed(host.home());
-            classes.retain(|class| !stored.contains(class.key()));
+    /// Classifies a command without holding up other calls. If that cannot be finished, the command is refused.
+    async fn verdict(&self, command: &CommandCheck, context: &CallContext) -> Result<Verdict, ToolError> {
+        let kept_folders = kept_folders(command);
+        let place = place_of(command, &kept_folders, context.host());
+        if let Some(verdict) = classify_if_quick(&command.command, place, &self.rules) {
+            return Ok(verdict);
         }
-        Risks(classes)
+        match context.cancellation().run_until_cancelled(self.classify_on_a_thread(command, context.host())).await {
+            Some(Ok(verdict)) => Ok(verdict),
+            Some(Err(cause)) => {
+                let error = tool_error(format!("The command was not run, since it could not be checked: {cause}"));
+                Err(error.with_kind(ErrorKind::Crashed))
+            }
+            None => Err(cancelled("It had not started.")),
+        }
     }
 
-    async fn ask(&self, command: &str, risks: &Risks, context: &CallContext) -> Result<String, ToolError> {
-        let nobody = "Nobody could be asked. The user can run it themselves, add its pattern_key to command_allowlist in \
-            config.toml, or start toolyard with `--approvals off`.";
-        let approver = context.approver().ok_or_else(|| risks.refusal(nobody))?;
-        let mut shown = command.to_owned();
-        context.host().secrets().mask_text(&mut shown);
-        let reason = format!("it {}", risks.description());
-        let request = ApprovalRequest::new(context.agent().id(), &shown, &reason, &risks.keys().join(","));
-        let seconds = self.settings.timeout.get();
-        context.report_progress("waiting for approval");
-        let answer = tokio::time::timeout(Duration::from_secs(seconds), approver.approve(&request));
-        let answer = context.cancellation().run_until_cancelled(answer).await;
-        let answer = answer.ok_or_else(|| risks.refusal("The call was cancelled before anyone answered."))?;
-        let late = |_| {
-            risks.refusal(&format!(
-                "Nobody answered within {seconds} s (approvals.timeout; see also `--approvals`). Tell the user."
-            ))
-        };
-        let span = match answer.map_err(late)? {
-            Decision::Once => "once".into(),
-            Decision::Session => {
-                self.allowed_for_run().extend(&risks.0);
-                "for this run".into()
-            }
-            Decision::Always => self.allow_for_good(risks, context.host()).await,
-            Decision::Deny if context.agent().ancestors().next().is_some() => {
-                return Err(risks.refusal(
-                    "It was declined: a sub-agent needs delegation.subagent_auto_approve or a watcher's approval for \
-                     that. Do not try another spelling; say so in your summary.",
-                ));
-            }
-            Decision::Deny => {
-                return Err(risks.refusal("It was declined. Do not try another spelling; ask the user what they want."));
-            }
-            _ => return Err(risks.refusal(nobody)),
-        };
-        Ok(format!("The command {}, and was approved {span}.", risks.description()))
+    async fn classify_on_a_thread(&self, command: &CommandCheck, host: &Arc<Host>) -> Result<Verdict, BoxError> {
+        let permit = Arc::clone(&self.slow_classifications).acquire_owned().await?;
+        let host = Arc::clone(host);
+        let command = command.clone();
+        let rules = Arc::clone(&self.rules);
+        let classifying = tokio::task::spawn_blocking(move || {
+            let verdict = classify(&command.command, place_of(&command, &kept_folders(&command), &host), &rules);
+            drop(permit);
+            verdict
+        });
+        Ok(classifying.await?)
     }
 
-    async fn allow_for_good(&self, risks: &Risks, host: &Host) -> String {
-        let (home, keys) = (host.home().to_owned(), risks.keys());
-        let saved = tokio::task::spawn_blocking(move || store::allow(&home, &keys)).await;
-        let Err(cause) = saved.unwrap_or_else(|panic| Err(panic.into())) else { return "from now on".into() };
-        tracing::warn!("the approval could not be saved in {}: {cause}", host.home().display());
-        self.allowed_for_run().extend(&risks.0);
-        format!("for this run only, since the answer could not be saved: {cause}")
+    /// The risks of a verdict that neither the settings, an earlier answer nor a look at the files excuse.
+    async fn unexcused(&self, mut verdict: Verdict, command: &CommandCheck, context: &CallContext) -> Risks {
+        let granted = self.decider.grants.of(context, &machine_of(command)).await;
+        let is_allowed =
+            |class: Class| self.rules.allows_exactly(class.key()) || granted.has(&Grant::Class(class.key().into()));
+
+        // Where a class of deletion is allowed, only the agent's own `.git` is still looked for.
+        for concern in &mut verdict.concerns {
+            concern.class.take_if(|class| is_allowed(*class));
+        }
+        verdict.concerns.retain(|concern| concern.class.is_some() || concern.may_take_own_repository);
+
+        let mut risks = Risks::default();
+        for class in verdict.classes.intersection(&verdict.firm_classes).filter(|class| !is_allowed(**class)) {
+            risks.add_class(*class);
+        }
+        losses::weigh(&verdict.concerns, command, context.host(), &granted, &mut risks).await;
+        if is_allowed(Class::GitDelete) {
+            risks.classes.remove(&Class::GitDelete);
+        }
+        risks
+    }
+
+    /// Decides about risks that nothing has excused, and returns the note for the result.
+    async fn decide(&self, command: &CommandCheck, risks: &Risks, context: &CallContext) -> Result<String, ToolError> {
+        if self.settings.mode == ApprovalMode::Deny {
+            return Err(risks.refusal(
+                "Approvals are set to deny. Find a safer way, or have the user start toolyard with `--approvals ask`.",
+            ));
+        }
+        if is_scheduled_run(context) {
+            return self.decide_for_scheduled_run(risks);
+        }
+        self.decider.decide(&Matter::Command { command, risks }, context).await
+    }
+
+    fn decide_for_scheduled_run(&self, risks: &Risks) -> Result<String, ToolError> {
+        match self.settings.cron_mode {
+            CronMode::Approve => Ok(format!("The command {}; approvals.cron_mode allows it.", risks.description())),
+            CronMode::Deny => Err(risks.refusal(
+                "Nobody is asked in a scheduled run. The user can change approvals.cron_mode or `--approvals`.",
+            )),
+        }
     }
 }
 
 #[async_trait]
 impl CommandGuard for Guard {
     async fn check(&self, command: &CommandCheck, context: &CallContext) -> Result<Option<String>, ToolError> {
+        // In an isolated sandbox only the deny rules count, so without any there is nothing to look for.
         if command.isolated && !self.rules.denies_some() {
             return Ok(None);
         }
-        let host = context.host();
-        let Verdict { classes, denied_by } = self.verdict(command, host);
-        if let Some(rule) = denied_by {
-            let description = format!("matches the deny rule `{rule}`");
-            return Err(blocked(
-                &description,
-                "user_rule",
-                "The user forbids it (approvals.deny); do not try another spelling.",
-            ));
+        let verdict = self.verdict(command, context).await?;
+        if let Some(rule) = &verdict.denied_by {
+            return Err(denial(rule));
         }
-        if classes.contains(&Class::TooComplex) && self.rules.denies_some() {
-            return Err(
-                Risks([Class::TooComplex].into()).refusal("The user's deny rules must be checked, so split it up.")
-            );
+        if verdict.classes.contains(&Class::TooComplex) && self.rules.denies_some() {
+            let advice = "The user's deny rules must be checked, so split it up.";
+            return Err(Risks::only(Class::TooComplex).refusal(advice));
         }
-        if command.isolated || classes.is_empty() {
+        if command.isolated {
             return Ok(None);
         }
-        if let Some(class) = classes.first().filter(|class| class.is_always_refused()) {
-            return Err(Risks([*class].into())
-                .refusal("No approval can allow that. If it is really wanted, the user must run it."));
+        if let Some(class) = verdict.classes.iter().find(|class| class.is_always_refused()) {
+            let advice = "No approval can allow that. If it is really wanted, the user must run it.";
+            return Err(Risks::only(*class).refusal(advice));
         }
-        if self.settings.mode == ApprovalMode::Off {
+        let has_no_risk = verdict.classes.is_empty() && verdict.concerns.is_empty();
+        if has_no_risk || self.settings.mode == ApprovalMode::Off {
             return Ok(None);
         }
-        let risks = self.unapproved(classes, host);
-        let scheduled = host.variable("TOOLYARD_CRON_SESSION").is_some_and(|value| !matches!(value, "0" | "false"));
-        match self.settings.cron_mode {
-            _ if risks.0.is_empty() => Ok(None),
-            _ if self.settings.mode == ApprovalMode::Deny => Err(risks.refusal(
-                "Approvals are set to deny. Find a safer way, or have the user start toolyard with `--approvals ask`.",
-            )),
-            CronMode::Approve if scheduled => {
-                Ok(Some(format!("The command {}; approvals.cron_mode allows it.", risks.description())))
-            }
-            CronMode::Deny if scheduled => Err(risks.refusal(
-                "Nobody is asked in a scheduled run. The user can change approvals.cron_mode or `--approvals`.",
-            )),
-            _ => self.ask(&command.command, &risks, context).await.map(Some),
+        // The steps from here on are boxed, so that the many commands without a risk hold no room for them.
+        let weighing = Box::pin(self.unexcused(verdict, command, context));
+        let Some(risks) = context.cancellation().run_until_cancelled(weighing).await else {
+            return Err(cancelled("It had not started."));
+        };
+        if risks.classes.is_empty() {
+            return Ok(None);
         }
+        Box::pin(self.decide(command, &risks, context)).await.map(Some)
+    }
+
+    async fn check_host(&self, host: &str, context: &CallContext) -> Result<Option<String>, ToolError> {
+        if self.decider.grants.of(context, "").await.has(&Grant::Host(host.to_owned())) {
+            return Ok(None);
+        }
+        let matter = Matter::Host(host);
+        // Turning the questions off must not open a sandbox's network.
+        if self.settings.mode != ApprovalMode::Ask || is_scheduled_run(context) {
+            return Err(matter.refusal("Nobody is asked in this run."));
+        }
+        self.decider.decide(&matter, context).await.map(Some)
     }
 }
 
-/// The classes of one command. One question and one answer cover them all.
-struct Risks(BTreeSet<Class>);
-
-impl Risks {
-    fn keys(&self) -> Vec<&'static str> {
-        self.0.iter().map(|class| class.key()).collect()
-    }
-
-    fn description(&self) -> String {
-        self.0.iter().map(|class| class.description()).collect::<Vec<_>>().join("; and ")
-    }
-
-    fn refusal(&self, advice: &str) -> ToolError {
-        blocked(&self.description(), &self.keys().join(","), advice)
-    }
+fn is_scheduled_run(context: &CallContext) -> bool {
+    context.host().flag("TOOLYARD_CRON_SESSION")
 }
 
-fn blocked(description: &str, key: &str, advice: &str) -> ToolError {
-    tool_error(format!("The command was not run: it {description}. {advice}"))
-        .with("status", "blocked")
-        .with("description", description)
-        .with("pattern_key", key)
+/// The project, and the other folders that the user has opened to a confined command.
+fn kept_folders(command: &CommandCheck) -> Vec<String> {
+    let mut folders = command.writable_folders.clone().unwrap_or_default();
+    folders.extend(command.site().and_then(Site::project));
+    folders
+}
+
+fn place_of<'a>(command: &'a CommandCheck, kept_folders: &'a [String], host: &'a Host) -> Place<'a> {
+    Place {
+        directory: &command.directory,
+        home: &command.home,
+        temp_dir: &command.temp_dir,
+        variables: &command.variables,
+        settings_dir: host.home().to_str().unwrap_or_default(),
+        has_sudo_password: host.variable("SUDO_PASSWORD").is_some(),
+        kept_folders,
+        is_confined: command.writable_folders.is_some(),
+        is_offline: command.offline,
+    }
 }

@@ -5,8 +5,15 @@ use toolyard_registry::BoxError;
 
 #[derive(Debug, Default)]
 pub(super) struct Rules {
-    deny: Vec<(String, GlobMatcher)>,
+    deny: Vec<DenyRule>,
     allow: Vec<GlobMatcher>,
+}
+
+#[derive(Debug)]
+struct DenyRule {
+    /// The rule as the user wrote it, to be quoted in a refusal.
+    written: String,
+    glob: GlobMatcher,
 }
 
 impl Rules {
@@ -17,7 +24,7 @@ impl Rules {
             for ending in ["", " *"] {
                 let pattern = rule.split_whitespace().collect::<Vec<_>>().join(" ") + ending;
                 let glob = compile("approvals.deny", rule, GlobBuilder::new(&pattern).case_insensitive(true))?;
-                rules.deny.push((rule.clone(), glob));
+                rules.deny.push(DenyRule { written: rule.clone(), glob });
             }
         }
         for rule in allow {
@@ -34,11 +41,13 @@ impl Rules {
         !self.deny.is_empty()
     }
 
+    /// The first deny rule that matches a command.
     pub(super) fn denial(&self, command: &str) -> Option<&str> {
-        self.deny.iter().find(|(_, glob)| glob.is_match(command)).map(|(rule, _)| rule.as_str())
+        self.deny.iter().find(|rule| rule.glob.is_match(command)).map(|rule| rule.written.as_str())
     }
 
-    /// For one simple command. A glob never covers a whole script, since its `*` would take in any other command.
+    /// Whether an allow rule matches one simple command. A glob is never tried on a whole script, because its `*`
+    /// would take in any other command.
     pub(super) fn allows(&self, command: &str) -> bool {
         self.allow.iter().any(|glob| glob.is_match(command))
     }

@@ -1,66 +1,65 @@
-//! The classes that a person has allowed for good.
+//! A file of the guard's, which several processes share.
 
-use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use toolyard_protocol::{JsonFile, JsonFileError};
 
-const FILE: &str = "approvals.json";
-const VERSION: u32 = 1;
-const LOCK_TRIES: u32 = 100;
+/// The version of each of the guard's files.
+const VERSION: u64 = 1;
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    version: u32,
-    allowed: BTreeSet<String>,
+/// A JSON file that holds a `T`. It is read and written on a thread for blocking work, since a slow disk must not hold
+/// up other calls.
+pub(super) struct Store<T> {
+    file: JsonFile,
+    contents: PhantomData<fn() -> T>,
 }
 
-/// A file that cannot be read allows nothing.
-pub(super) fn allowed(home: &Path) -> BTreeSet<String> {
-    let path = home.join(FILE);
-    read(&path).unwrap_or_else(|cause| {
-        tracing::warn!("{} is ignored: {cause}", path.display());
-        BTreeSet::new()
-    })
-}
-
-fn read(path: &Path) -> io::Result<BTreeSet<String>> {
-    let text = match fs::read_to_string(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(BTreeSet::new()),
-        text => text?,
-    };
-    let damaged = |cause| io::Error::new(ErrorKind::InvalidData, cause);
-    let value: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)?;
-    if let Some(version) = value["version"].as_u64().filter(|version| *version != u64::from(VERSION)) {
-        return Err(io::Error::other(format!("it has version {version}, and this toolyard knows {VERSION}")));
+impl<T: Default + Serialize + DeserializeOwned + Send + 'static> Store<T> {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { file: JsonFile::new(path, VERSION), contents: PhantomData }
     }
-    Ok(Stored::deserialize(value).map_err(damaged)?.allowed)
-}
 
-/// Adds keys, safely beside other processes that do the same. It blocks for up to two seconds.
-pub(super) fn allow(home: &Path, keys: &[&str]) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(home)?;
-    let path = home.join(FILE);
-    let lock = File::create(path.with_extension("lock"))?;
-    let is_locked = |_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(20))).is_ok();
-    if !(0..LOCK_TRIES).any(is_locked) {
-        return Err(io::Error::other("another process holds its lock"));
+    /// Reads the file. One that is missing is empty.
+    pub(super) async fn read(&self) -> io::Result<T> {
+        let file = self.file.clone();
+        let contents = tokio::task::spawn_blocking(move || file.read()).await?;
+        Ok(contents?.unwrap_or_default())
     }
-    let mut allowed = match read(&path) {
-        Err(cause) if cause.kind() == ErrorKind::InvalidData => {
-            fs::rename(&path, path.with_extension("damaged"))?;
-            BTreeSet::new()
-        }
-        allowed => allowed?,
-    };
-    allowed.extend(keys.iter().map(|key| (*key).to_owned()));
-    let draft = path.with_extension("new");
-    let mut file = File::create(&draft)?;
-    writeln!(file, "{}", serde_json::to_string_pretty(&Stored { version: VERSION, allowed })?)?;
-    file.sync_all()?;
-    fs::rename(draft, path)
+
+    /// Reads the file. One that cannot be read is empty too.
+    pub(super) async fn read_or_ignore(&self) -> T {
+        self.read().await.unwrap_or_else(|cause| {
+            tracing::warn!("{} is ignored: {cause}", self.file.path().display());
+            T::default()
+        })
+    }
+
+    /// Changes the file, safely beside other processes that do the same. A damaged one is set aside and begun afresh.
+    pub(super) async fn change<R: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut T) -> R + Send + 'static,
+    ) -> io::Result<R> {
+        let file = self.file.clone();
+        let changing = move || {
+            let _lock = file.lock(LOCK_PATIENCE)?;
+            let mut contents = match file.read() {
+                Ok(contents) => contents.unwrap_or_default(),
+                Err(JsonFileError::Damaged(_)) => {
+                    fs::rename(file.path(), file.path().with_extension("damaged"))?;
+                    T::default()
+                }
+                Err(cause) => return Err(cause.into()),
+            };
+            let outcome = change(&mut contents);
+            file.write(&contents)?;
+            Ok(outcome)
+        };
+        tokio::task::spawn_blocking(changing).await?
+    }
 }

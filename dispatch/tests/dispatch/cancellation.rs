@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
-use toolyard_dispatch::{Call, Hook};
+use toolyard_dispatch::{Call, Dispatcher, Hook};
 use toolyard_protocol::{ToolError, tool_result};
-use toolyard_registry::{Agent, CallContext, Entry, async_trait};
+use toolyard_registry::{Agent, CallContext, Entry, Host, async_trait};
 
 use crate::{context, context_with, echo, error_of, open_schema};
 
@@ -57,6 +57,43 @@ async fn a_call_that_has_not_started_never_does() {
     let context = context(vec![echo("echo", "demo")]);
     context.cancellation().cancel();
     assert!(error_of(&context, "echo", json!({})).await.contains("had not started"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_waits_for_the_result_so_far_of_a_call_with_any_token() {
+    let host = Arc::new(Host::new("unused", Default::default()));
+    let tool = Entry::untyped("slow", "demo", open_schema(), |_, context| async move {
+        context.cancellation().cancelled().await;
+        sleep(3 * SECOND).await;
+        Ok(tool_result("so far"))
+    });
+    host.registry().register(tool).unwrap();
+    let dispatcher = Arc::new(Dispatcher::for_registry(Arc::clone(host.registry())));
+    let context = CallContext::new(host, dispatcher.clone());
+
+    let started = Instant::now();
+    let shut_down = async {
+        dispatcher.shutdown().await;
+        started.elapsed()
+    };
+    let (output, waited) = tokio::join!(biased; context.invoke("slow", json!({})), shut_down);
+    assert_eq!((output.value, waited), (json!("so far"), 3 * SECOND));
+    assert!(error_of(&context, "slow", json!({})).await.contains("had not started"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_soon_gives_up_on_a_call_that_nobody_polls() {
+    let host = Arc::new(Host::new("unused", Default::default()));
+    host.registry().register(Entry::untyped("hang", "demo", open_schema(), |_, _| std::future::pending())).unwrap();
+    let dispatcher = Arc::new(Dispatcher::for_registry(Arc::clone(host.registry())));
+    let context = CallContext::new(host, dispatcher.clone());
+    let mut call = std::pin::pin!(context.invoke("hang", json!({})));
+    timeout(SECOND, &mut call).await.unwrap_err();
+
+    let started = Instant::now();
+    dispatcher.shutdown().await;
+    assert_eq!(started.elapsed(), SECOND);
+    assert_eq!(call.await.value["status"], "interrupted");
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,46 +22,53 @@ impl Log {
 }
 
 /// Logs each step, and does what the argument with its name says.
-struct Scripted(&'static str, Log);
+struct Scripted {
+    name: &'static str,
+    log: Log,
+}
 
 impl Scripted {
     fn told(&self, call: &Call, step: &str) -> bool {
-        assert!(call.arguments()[self.0] != format!("panic {step}"), "boom");
-        call.arguments()[self.0] == step
+        assert!(call.arguments()[self.name] != format!("panic {step}"), "boom");
+        call.arguments()[self.name] == step
     }
 }
 
 #[async_trait]
 impl Hook for Scripted {
     async fn before(&self, call: &Call) -> Result<(), ToolError> {
-        self.1.add(format!("{} before {}", self.0, call.name()));
+        self.log.add(format!("{} before {}", self.name, call.name()));
         if self.told(call, "before") { Err(tool_error("not today")) } else { Ok(()) }
     }
 
     async fn around(&self, call: Call, next: Next<'_>) -> ToolOutput {
-        self.1.add(format!("{} around", self.0));
+        self.log.add(format!("{} around", self.name));
         let call = if self.told(&call, "around") { call.with_arguments(json!({"changed": true})) } else { call };
         next.run(call).await
     }
 
     async fn after(&self, call: &Call, output: &ToolOutput, duration_ms: u64) {
         self.told(call, "after");
-        self.1.add(format!("{} after {duration_ms} ms {}", self.0, output.value));
+        self.log.add(format!("{} after {duration_ms} ms {}", self.name, output.value));
     }
 
     async fn transform(&self, call: &Call, _: &ToolOutput) -> Option<ToolOutput> {
-        self.told(call, "transform").then(|| tool_result(format!("{} made-up-key", self.0)))
+        self.told(call, "transform").then(|| tool_result(format!("{} made-up-key", self.name)))
     }
 }
 
 /// Gives its answers in turn, and then never answers.
-struct Person(Mutex<Vec<Decision>>, Log);
+struct Person {
+    /// The next answer comes last.
+    answers: Mutex<Vec<Decision>>,
+    log: Log,
+}
 
 #[async_trait]
 impl Approver for Person {
     async fn approve(&self, request: &ApprovalRequest) -> Decision {
-        self.1.add(format!("asked {}", request.action));
-        let answer = self.0.lock().unwrap().pop();
+        self.log.add(format!("asked {}", request.action));
+        let answer = self.answers.lock().unwrap().pop();
         if let Some(answer) = answer { answer } else { std::future::pending().await }
     }
 }
@@ -78,9 +85,9 @@ fn hooked(answers: &[Decision]) -> (CallContext, Log) {
             }
         })
     };
-    let person = Arc::new(Person(Mutex::new(answers.iter().rev().copied().collect()), log.clone()));
+    let person = Arc::new(Person { answers: Mutex::new(answers.iter().rev().copied().collect()), log: log.clone() });
     let context = context_with(vec![tool("look"), tool("edit").with_effect(Effect::Edits)], |dispatcher| {
-        let hooks = ["a", "b"].map(|name| Arc::new(Scripted(name, log.clone())) as Arc<dyn Hook>);
+        let hooks = ["a", "b"].map(|name| Arc::new(Scripted { name, log: log.clone() }) as Arc<dyn Hook>);
         let dispatcher = dispatcher.with_edit_approver(person, Duration::from_secs(60));
         hooks.into_iter().fold(dispatcher, |dispatcher, hook| dispatcher.with_hook(hook))
     });
@@ -126,6 +133,14 @@ async fn middleware_changes_the_call_and_the_first_transform_wins() {
     ] {
         assert_eq!(context.invoke("look", arguments).await.value, wanted);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn later_steps_see_the_arguments_that_ran() {
+    let (context, _) = hooked(&[]);
+    // `b` would transform the result if it were shown the arguments that `a` has replaced.
+    let output = context.invoke("look", json!({"a": "around", "b": "transform"})).await;
+    assert_eq!(output.value, json!({"changed": true}));
 }
 
 #[tokio::test(start_paused = true)]

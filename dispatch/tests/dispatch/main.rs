@@ -4,6 +4,8 @@
 mod arguments;
 mod cancellation;
 mod hooks;
+mod observers;
+mod resolvers;
 mod scope;
 
 use std::sync::Arc;

@@ -103,3 +103,33 @@ async fn a_search_returns_five_matches_and_at_most_twenty() {
     let result = context.invoke("tool_search", json!({"query": "thing", "limit": 99})).await.value;
     assert_eq!(result["matches"].as_array().unwrap().len(), 20);
 }
+
+fn with_aliased_tool() -> CallContext {
+    context(vec![echo("process", "terminal").with_alias("process_manage"), echo("weather", "outdoors")])
+}
+
+#[tokio::test]
+async fn a_call_or_a_scope_may_use_either_name_of_a_tool() {
+    let names = ["process", "process_manage"];
+    for listed in names {
+        let only = with_aliased_tool().narrowed(Restriction::OnlyTools(vec![listed.into()]));
+        let without = with_aliased_tool().narrowed(Restriction::WithoutTools(vec![listed.into()]));
+        for called in names {
+            assert_eq!(only.invoke(called, json!({"a": 1})).await.value, json!({"a": 1}));
+            assert_eq!(only.invoke("tool_describe", json!({"name": called})).await.value["name"], "process");
+            assert!(error_of(&without, called, json!({})).await.contains("not enabled"));
+        }
+        let shown = only.definitions().await;
+        assert!(shown.iter().map(|tool| &tool.name).eq(["process"]));
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_really_has_a_name_takes_it_from_an_alias() {
+    let context = with_aliased_tool();
+    let own = Entry::untyped("process_manage", "own", open_schema(), async |_, _| Ok(tool_result("own")));
+    context.host().registry().register(own).unwrap();
+    let only = context.narrowed(Restriction::OnlyTools(vec!["process_manage".into()]));
+    assert_eq!(only.invoke("process_manage", json!({})).await.value, "own");
+    assert!(error_of(&only, "process", json!({})).await.contains("not enabled"));
+}

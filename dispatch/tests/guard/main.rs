@@ -2,6 +2,8 @@
 #![cfg(test)]
 #![cfg(feature = "guard")]
 
+mod answers;
+
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -18,13 +20,16 @@ const RISKY: &str = "git reset --hard";
 const SAMPLE: &str = include_str!("approvals-v1.json");
 
 /// Gives one answer, or never any.
-struct Person(Option<Decision>, Mutex<Vec<ApprovalRequest>>);
+struct Person {
+    answer: Option<Decision>,
+    asked: Mutex<Vec<ApprovalRequest>>,
+}
 
 #[async_trait]
 impl Approver for Person {
     async fn approve(&self, request: &ApprovalRequest) -> Decision {
-        self.1.lock().unwrap().push(request.clone());
-        let Some(decision) = self.0 else { return std::future::pending().await };
+        self.asked.lock().unwrap().push(request.clone());
+        let Some(decision) = self.answer else { return std::future::pending().await };
         decision
     }
 }
@@ -39,15 +44,14 @@ struct Run {
 impl Run {
     fn new(home: &Path, settings: Value, answer: Option<Decision>) -> Self {
         let guard = Guard::new(&serde_json::from_value(settings).unwrap(), &[]).unwrap();
-        let person = Arc::new(Person(answer, Mutex::default()));
+        let person = Arc::new(Person { answer, asked: Mutex::default() });
         let context = context(Host::new(home, Default::default())).with_approver(Some(person.clone()));
         Self { guard, context, person, isolated: false }
     }
 
     /// The refusal, or the note as `approval`.
     async fn check(&self, command: &str) -> Value {
-        let mut check = CommandCheck::default();
-        (check.command, check.directory, check.isolated) = (command.into(), "/srv/app".into(), self.isolated);
+        let check = CommandCheck::new(command).in_directory("/srv/app").with_isolation(self.isolated);
         match self.guard.check(&check, &self.context).await {
             Ok(note) => json!({"approval": note}),
             Err(refusal) => ToolOutput::from(refusal).value,
@@ -59,7 +63,7 @@ impl Run {
     }
 
     fn questions(&self) -> usize {
-        self.person.1.lock().unwrap().len()
+        self.person.asked.lock().unwrap().len()
     }
 }
 
@@ -102,7 +106,7 @@ async fn one_question_names_every_class_and_no_secret() {
     let result = run.check("git reset --hard; rm -r made-up-key").await;
     assert_eq!((&result["status"], &result["pattern_key"]), (&json!("blocked"), &json!("recursive_delete,git_loss")));
     assert!(says(&result, "description", "Git") && says(&result, "error", "declined"));
-    assert_eq!(run.person.1.lock().unwrap()[0].action, "git reset --hard; rm -r [masked KEY]");
+    assert_eq!(run.person.asked.lock().unwrap()[0].action, "git reset --hard; rm -r [masked KEY]");
 }
 
 #[tokio::test(start_paused = true)]
@@ -156,6 +160,31 @@ async fn a_scheduled_run_follows_cron_mode() {
         run.context =
             context(Host::new("/nonexistent/toolyard", [("TOOLYARD_CRON_SESSION".into(), "1".into())].into()));
         assert_eq!(run.passes(RISKY).await, wanted);
+    }
+}
+
+#[tokio::test]
+async fn a_cron_variable_that_says_off_means_off() {
+    for text in ["off", "no", "False", "0"] {
+        let mut run = run(json!({"cron_mode": "approve"}), None);
+        run.context =
+            context(Host::new("/nonexistent/toolyard", [("TOOLYARD_CRON_SESSION".into(), text.into())].into()));
+        assert!(says(&run.check(RISKY).await, "error", "Nobody could be asked"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn another_task_gets_its_turn_while_a_costly_command_is_classified() {
+    let run = run(json!({"mode": "off", "deny": ["git reset"]}), None);
+    let long = "echo harmless\n".repeat(5_000);
+    // Each function calls the one before it twice, so these few lines stand for 4,096 commands.
+    let functions: String = (1..=12).map(|level| format!("f{level}() {{ f{0}; f{0}; }}\n", level - 1)).collect();
+    let short = format!("f0() {{ echo harmless; }}\n{functions}f12\n");
+    for preamble in [long, short] {
+        // The test has one thread, so the task can run only if the check lets go of that thread.
+        let other = tokio::spawn(async {});
+        assert_eq!(run.check(&format!("{preamble}{RISKY}")).await["pattern_key"], "user_rule");
+        assert!(other.is_finished());
     }
 }
 

@@ -1,10 +1,11 @@
 //! Simple commands, and the builtins that change what later commands mean.
 
-use super::options::Options;
-use super::text::{SPLIT, UNKNOWN, derived, is_one_of};
-use super::{Call, Walked, Walker};
+use super::options::{Options, is_one_of};
+use super::placeholders::{SPLIT, UNKNOWN, derived_from};
+use super::walker::{Invocation, Walked, Walker};
 use crate::guard::syntax::{Part, Word, name_length};
 
+/// The builtins whose arguments are assignments, and so are not split into fields.
 const DECLARATIONS: &str = "export declare typeset local readonly";
 
 fn is_assignment(word: &Word) -> bool {
@@ -14,46 +15,54 @@ fn is_assignment(word: &Word) -> bool {
     !name.is_empty() && (after.starts_with('=') || after.starts_with("+=") || (after.starts_with('[') && has_index()))
 }
 
+fn is_declaration(word: &Word) -> bool {
+    matches!(word.as_slice(), [Part::Bare(name)] if is_one_of(name, DECLARATIONS))
+}
+
 impl Walker<'_> {
+    /// Walks a simple command: any assignments, and then a function or a program with its arguments.
     pub(super) fn simple(&mut self, words: &[Word], input: &str) -> Walked {
-        let (assignments, words) = words.split_at(words.iter().take_while(|word| is_assignment(word)).count());
-        let declares =
-            matches!(words.first().map(Vec::as_slice), Some([Part::Bare(name)]) if is_one_of(name, DECLARATIONS));
-        let words = if declares {
-            words.iter().map(|word| self.joined(word, input)).collect::<Walked<_>>()?
+        let assignment_count = words.iter().take_while(|word| is_assignment(word)).count();
+        let (assignments, words) = words.split_at(assignment_count);
+        let words = if words.first().is_some_and(is_declaration) {
+            words.iter().map(|word| self.expand_unsplit(word, input)).collect::<Walked<_>>()?
         } else {
-            self.fields(words, input)?
+            self.expand(words, input)?
         };
-        let mut shadowed = Vec::new();
+        let mut hidden = Vec::new();
         for assignment in assignments {
-            let assignment = self.joined(assignment, input)?;
+            let assignment = self.expand_unsplit(assignment, input)?;
             let name = &assignment[..name_length(&assignment)];
-            let old = self.state.get(name).cloned();
+            let old = self.state.save(name);
             self.assign(&assignment);
+            // An assignment in front of a command is exported to it, and lasts only as long as it does.
             if !words.is_empty() {
                 self.mark_exported(name);
-                shadowed.push((name.to_owned(), old));
+                hidden.push(old);
             }
         }
-        let output = match words.split_first() {
-            Some((name, arguments)) if self.functions.contains_key(name) => {
-                // The definition may have been skipped or undone, and then the program runs.
-                if self.state.surely_defines(name) {
-                    self.inside(|walker| {
-                        walker.apply_rules(name, arguments);
-                        Ok(())
-                    })?;
-                } else {
-                    self.subshell(|walker| walker.run(&words, input))?;
-                }
-                self.call_function(name, arguments, input)?
-            }
-            _ => self.run(&words, input)?,
-        };
-        shadowed.into_iter().rev().for_each(|(name, old)| self.state.put(&name, old));
+        let output = self.function_or_program(&words, input)?;
+        self.state.restore(hidden);
         Ok(output)
     }
 
+    fn function_or_program(&mut self, words: &[String], input: &str) -> Walked {
+        let Some((name, arguments)) = words.split_first().filter(|(name, _)| self.functions.contains_key(*name)) else {
+            return self.run(words, input);
+        };
+        if self.state.surely_defines(name) {
+            self.inside(|walker| {
+                walker.apply_rules(name, arguments);
+                Ok(())
+            })?;
+        } else {
+            // The definition may have been skipped or undone, and then the program of that name runs.
+            self.subshell(|walker| walker.run(words, input))?;
+        }
+        self.call_function(name, arguments, input)
+    }
+
+    /// Applies `name=value`, `name+=value` or `name[index]=value`. A bare name changes nothing.
     fn assign(&mut self, assignment: &str) {
         let (name, after) = assignment.split_at(name_length(assignment));
         match after.strip_prefix('=') {
@@ -61,7 +70,7 @@ impl Walker<'_> {
             None if after.is_empty() => {}
             None => {
                 let old = self.variable(name).unwrap_or_else(|| UNKNOWN.into());
-                // Whether `+=` lengthens a string or an array, neither reading may look safer than it is.
+                // This may lengthen a string or add to an array, so the new value holds the items of both readings.
                 let added = after.split_once('=').map_or("", |(_, added)| added);
                 self.state.set(name, &[&old, SPLIT, added, SPLIT, &old, added].concat());
             }
@@ -74,26 +83,17 @@ impl Walker<'_> {
         }
     }
 
-    /// Applies a builtin, if this is one that matters.
-    pub(super) fn builtin(&mut self, call: Call<'_>) -> Walked<bool> {
+    /// Applies a builtin that changes the state, and returns whether the command was one.
+    pub(super) fn builtin(&mut self, call: Invocation<'_>) -> Walked<bool> {
         match call.name {
             "cd" | "pushd" | "popd" => self.change_directory(call),
-            "exit" => self.state.ended = true,
-            "read" | "mapfile" | "readarray" | "getopts" => {
-                let item =
-                    if call.name == "read" && !call.input.trim().is_empty() && !call.input.trim().contains(['\n', ' '])
-                    {
-                        call.input.trim()
-                    } else {
-                        derived([call.input])
-                    };
-                let names = Options::parse(call.args, "-d -n -N -p -u").operands;
-                let value = if names.len() == 1 { item } else { derived([call.input]) };
-                names.iter().for_each(|name| self.state.set(name, value));
-            }
+            "exit" => self.state.has_exited = true,
+            "read" | "mapfile" | "readarray" | "getopts" => self.read_into_variables(call),
             "unset" => {
                 self.state.doubt_definitions();
-                Options::parse(call.args, "").operands.iter().for_each(|name| self.state.set(name, ""));
+                for name in Options::parse(call.args, "").operands {
+                    self.state.set(name, "");
+                }
             }
             "shift" => self.state.set_arguments(&[UNKNOWN.into()]),
             "set" => self.set(call.args),
@@ -109,16 +109,30 @@ impl Walker<'_> {
         Ok(true)
     }
 
-    fn declare(&mut self, call: Call<'_>) {
+    /// Sets the variables that `read` or a like builtin names. Only one word read into one variable stays known.
+    fn read_into_variables(&mut self, call: Invocation<'_>) {
+        let names = Options::parse(call.args, "-d -n -N -p -u").operands;
+        let text = call.input.trim();
+        let is_one_word = !text.is_empty() && !text.contains(['\n', ' ']);
+        let is_known = call.name == "read" && is_one_word && names.len() == 1;
+        let value = if is_known { text } else { derived_from([call.input]) };
+        self.takes_printed_text(value);
+        for name in names {
+            self.state.set(name, value);
+        }
+    }
+
+    fn declare(&mut self, call: Invocation<'_>) {
         let options = Options::parse(call.args, "");
         for operand in &options.operands {
             let name = &operand[..name_length(operand)];
             if call.name == "local" {
-                self.hidden.push((name.to_owned(), self.state.get(name).cloned()));
+                self.hidden_variables.push(self.state.save(name));
                 self.state.set(name, "");
             }
             self.assign(operand);
             if options.has("-n") {
+                // The variable now refers to another one, which is not followed.
                 self.state.set(name, UNKNOWN);
             } else if call.name == "export" || options.has("-x") {
                 self.mark_exported(name);
@@ -126,26 +140,35 @@ impl Walker<'_> {
         }
     }
 
+    /// Applies the builtin `set`. Its options are turned on with `-` and off with `+`.
     fn set(&mut self, args: &[String]) {
         let options = Options::leading(args, "-o");
-        self.state.exits_on_error |= options.has("-e") || options.value("-o") == Some("errexit");
-        if args.iter().any(|argument| argument.starts_with('+')) {
-            self.state.exits_on_error &= !args.iter().any(|argument| {
-                is_one_of(argument, "errexit") || (argument.starts_with('+') && argument.contains('e'))
-            });
-        } else if !options.rest.is_empty() {
+        if options.has("-e") || options.value("-o") == Some("errexit") {
+            self.state.exits_on_error = true;
+        }
+        let turns_something_off = args.iter().any(|argument| argument.starts_with('+'));
+        let may_turn_errexit_off =
+            |argument: &String| argument == "errexit" || (argument.starts_with('+') && argument.contains('e'));
+        if turns_something_off && args.iter().any(may_turn_errexit_off) {
+            self.state.exits_on_error = false;
+        }
+        if !turns_something_off && !options.rest.is_empty() {
             self.state.set_arguments(options.rest);
         }
     }
 
-    fn change_directory(&mut self, call: Call<'_>) {
-        let home = || self.variable("HOME").filter(|_| call.name == "cd");
-        let target = Options::parse(call.args, "").operands.first().map(|path| (*path).to_owned()).or_else(home);
-        let target = target.filter(|path| path != "-" && call.name != "popd");
+    fn change_directory(&mut self, call: Invocation<'_>) {
+        let target = match (call.name, Options::parse(call.args, "").operands.first()) {
+            ("popd", _) | ("pushd", None) => None,
+            (_, Some(path)) => Some((*path).to_owned()),
+            (_, None) => self.variable("HOME"),
+        };
+        // Where the shell was before is not followed, so `cd -` leads to an unknown place, as `popd` does.
+        let target = target.filter(|path| path != "-");
         let before = self.state.directories.clone();
         self.enter(target.as_deref().unwrap_or(UNKNOWN));
         if !self.state.directories.iter().all(|path| self.surely_exists(path)) {
-            self.if_cd_fails = Some(before);
+            self.directories_if_cd_fails = Some(before);
         }
     }
 

@@ -3,11 +3,16 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::text::{NAME, SPLIT, UNKNOWN, derived};
+use super::placeholders::{NAME, SPLIT, UNKNOWN, derived_from};
 
-/// Further variables are unknown.
+/// How many variables are followed. Any further ones count as unknown.
 const MAX_VARIABLES: usize = 128;
+/// How many possible working directories are followed. Any further ones count as one unknown directory.
 const MAX_DIRECTORIES: usize = 8;
+/// What each variable adds to the work of copying or merging a state.
+const COST_OF_A_VARIABLE: usize = 4;
+/// The variables that hold the arguments of a function or a script: all of them, and then each by its position.
+pub(super) const ARGUMENT_VARIABLES: [&str; 10] = ["@", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Variable {
@@ -15,35 +20,59 @@ pub(super) struct Variable {
     pub exported: bool,
 }
 
+/// A variable as it was before something hid it for a while.
+pub(super) struct SavedVariable {
+    name: String,
+    /// `None` if nothing was known of the variable.
+    variable: Option<Variable>,
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct State {
     /// Where the shell may be, the intended place first. There are several after a `cd` that can fail.
     pub directories: Rc<[String]>,
     variables: Rc<BTreeMap<Rc<str>, Variable>>,
-    /// `set -e`
+    /// Whether `set -e` is surely in force.
     pub exits_on_error: bool,
-    /// This point follows an `exit`, so it says nothing about what comes later.
-    pub ended: bool,
+    /// Whether this point follows an `exit`, so that it has no bearing on what comes later.
+    pub has_exited: bool,
 }
 
 impl State {
+    /// The state of a shell of which only the directory is known.
     pub(super) fn at(directory: &str) -> Self {
         let directory = if directory.starts_with('/') { directory } else { UNKNOWN };
-        Self { directories: [directory.into()].into(), variables: Rc::default(), exits_on_error: false, ended: false }
+        Self {
+            directories: [directory.into()].into(),
+            variables: Rc::default(),
+            exits_on_error: false,
+            has_exited: false,
+        }
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Variable> {
         self.variables.get(name)
     }
 
-    pub(super) fn put(&mut self, name: &str, variable: Option<Variable>) {
+    fn put(&mut self, name: &str, variable: Option<Variable>) {
         let variables = Rc::make_mut(&mut self.variables);
-        // These have values before the script sets them, which must not show through.
+        // Forgetting one of these would bring back the value that it had before the script, so they are always kept.
         let is_preset = matches!(name, "HOME" | "TMPDIR" | "PWD");
         match variable {
             Some(variable) if variables.len() < MAX_VARIABLES || is_preset => variables.insert(name.into(), variable),
             _ => variables.remove(name),
         };
+    }
+
+    pub(super) fn save(&self, name: &str) -> SavedVariable {
+        SavedVariable { name: name.to_owned(), variable: self.get(name).cloned() }
+    }
+
+    /// Puts saved variables back. If one was saved twice, the older value wins.
+    pub(super) fn restore(&mut self, saved: Vec<SavedVariable>) {
+        for SavedVariable { name, variable } in saved.into_iter().rev() {
+            self.put(&name, variable);
+        }
     }
 
     pub(super) fn set(&mut self, name: &str, value: &str) {
@@ -55,7 +84,8 @@ impl State {
         self.put(name, Some(Variable { value: value.into(), exported: true }));
     }
 
-    /// A definition is kept like a variable, so that it turns unknown where only some paths made it.
+    /// Notes that a function is defined. The note is kept like a variable, so that it turns unknown where only some
+    /// ways through the script have made it.
     pub(super) fn define(&mut self, function: &str) {
         self.set(&format!("{function}()"), NAME);
     }
@@ -64,64 +94,66 @@ impl State {
         self.get(&format!("{function}()")).is_some_and(|mark| &*mark.value == NAME)
     }
 
+    /// Forgets which functions are surely defined, after a command that may have removed one.
     pub(super) fn doubt_definitions(&mut self) {
         Rc::make_mut(&mut self.variables).retain(|name, _| !name.ends_with("()"));
     }
 
-    /// The names that [`Self::set_arguments`] sets.
-    pub(super) const ARGUMENTS: [&str; 10] = ["@", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
-
     pub(super) fn set_arguments(&mut self, arguments: &[String]) {
         self.set("@", &arguments.join(SPLIT));
-        for (index, name) in Self::ARGUMENTS[1..].iter().enumerate() {
+        for (index, name) in ARGUMENT_VARIABLES[1..].iter().enumerate() {
             self.set(name, arguments.get(index).map_or(UNKNOWN, String::as_str));
         }
     }
 
-    /// Becomes the state of a new shell that this one starts.
+    /// Turns this into the state of a new shell that the present one starts.
     pub(super) fn keep_exported(&mut self) {
         Rc::make_mut(&mut self.variables).retain(|_, variable| variable.exported);
         self.exits_on_error = false;
     }
 
     pub(super) fn may_also_be_in(&mut self, others: &[String]) {
-        if *self.directories != *others {
-            let mut directories = self.directories.to_vec();
-            directories.extend(others.iter().filter(|path| !self.directories.contains(path)).cloned());
-            if directories.len() > MAX_DIRECTORIES {
-                directories.truncate(MAX_DIRECTORIES - 1);
-                directories.push(UNKNOWN.into());
-            }
-            self.directories = directories.into();
+        if *self.directories == *others {
+            return;
         }
+        let mut directories = self.directories.to_vec();
+        directories.extend(others.iter().filter(|path| !self.directories.contains(path)).cloned());
+        if directories.len() > MAX_DIRECTORIES {
+            directories.truncate(MAX_DIRECTORIES - 1);
+            directories.push(UNKNOWN.into());
+        }
+        self.directories = directories.into();
     }
 
-    /// What holds whichever of two ways the script took.
+    /// The state where two ways through the script meet. It holds what is true whichever way was taken.
     pub(super) fn merged(mut self, other: &Self) -> Self {
-        if self.ended != other.ended {
-            return if self.ended { other.clone() } else { self };
+        if self.has_exited != other.has_exited {
+            return if self.has_exited { other.clone() } else { self };
         }
         self.exits_on_error &= other.exits_on_error;
         self.may_also_be_in(&other.directories);
-        if self.variables != other.variables {
-            let ours = Rc::clone(&self.variables);
-            for name in ours.keys().chain(other.variables.keys()) {
-                let both = [ours.get(name), other.variables.get(name)];
-                if both[0] != both[1] {
-                    self.set(name, derived(both.into_iter().flatten().map(|variable| &*variable.value)));
-                }
+        if self.variables == other.variables {
+            return self;
+        }
+        let own_variables = Rc::clone(&self.variables);
+        for name in own_variables.keys().chain(other.variables.keys()) {
+            let ours = own_variables.get(name);
+            let theirs = other.variables.get(name);
+            if ours != theirs {
+                let values = ours.into_iter().chain(theirs).map(|variable| &*variable.value);
+                self.set(name, derived_from(values));
             }
         }
         self
     }
 
-    /// How much work a copy or a merge is.
-    pub(super) fn weight(&self) -> usize {
-        self.variables.len() * 4 + self.path_weight()
+    /// How much work it is to copy or merge this state.
+    pub(super) fn copy_cost(&self) -> usize {
+        self.variables.len() * COST_OF_A_VARIABLE + self.path_cost()
     }
 
-    /// How much work resolving a path is.
-    pub(super) fn path_weight(&self) -> usize {
+    /// How much work it is to resolve a relative path in this state.
+    pub(super) fn path_cost(&self) -> usize {
         self.directories.iter().map(String::len).sum()
     }
 }

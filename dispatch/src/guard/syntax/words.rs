@@ -1,12 +1,31 @@
 //! Quoting and expansions.
 
-use super::{Fault, Fuel, Parsed, Parser, Part, Word, ends_word, name_length};
+use super::budget::{Fault, WorkBudget};
+use super::escapes::unescape;
+use super::parser::{Parsed, Parser, ends_word, name_length};
+use super::tree::{Part, Word};
 
+/// The characters that a backslash escapes wherever it stands, outside single quotes.
+const ALWAYS_ESCAPED: &str = "$`\\";
+
+/// What kind of quotes the text stands in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Quoting {
     None,
     Double,
+    /// The body of a here-document, where `"` is an ordinary character.
     Document,
+}
+
+impl Quoting {
+    /// Whether a run of plain text stops at this character, because it may start or end something.
+    fn is_special(self, character: char) -> bool {
+        match self {
+            Self::Document => matches!(character, '\\' | '`' | '$'),
+            Self::Double => matches!(character, '\\' | '`' | '$' | '"' | '(' | ')' | '[' | ']' | '}'),
+            Self::None => ends_word(character) || matches!(character, '\\' | '`' | '$' | '"' | '\'' | '}'),
+        }
+    }
 }
 
 impl Parser<'_> {
@@ -17,7 +36,10 @@ impl Parser<'_> {
     pub(super) fn word(&mut self) -> Parsed<Word> {
         let mut word = Vec::new();
         while let Some(character) = self.peek() {
-            let before = if let Some(Part::Bare(text)) = word.last() { text.chars().next_back() } else { None };
+            let before = match word.last() {
+                Some(Part::Bare(text)) => text.chars().next_back(),
+                _ => None,
+            };
             if self.at_process_substitution() {
                 self.at += 2;
                 let script = self.list()?;
@@ -26,6 +48,7 @@ impl Parser<'_> {
             } else if before == Some('=') && self.eat("(") {
                 word.push(Part::Array(self.nested(Self::array)?));
             } else if matches!(before, Some('?' | '*' | '+' | '@' | '!')) && self.eat("(") {
+                // This is an extended glob, such as `!(*.txt)`.
                 word.push(Part::Opaque(self.enclosed('(', ')', Quoting::None)?));
             } else if ends_word(character) {
                 break;
@@ -36,7 +59,7 @@ impl Parser<'_> {
         Ok(word)
     }
 
-    /// The body of a here-document that expands.
+    /// Parses the whole source as the body of a here-document that expands.
     pub(super) fn document(&mut self) -> Parsed<Word> {
         let mut word = Vec::new();
         while self.peek().is_some() {
@@ -45,37 +68,40 @@ impl Parser<'_> {
         Ok(word)
     }
 
-    /// `(( ))`, unless the parentheses turn out to open two subshells.
+    /// Parses `(( ... ))` if it comes next. It reads nothing if the parentheses turn out to open two subshells.
     pub(super) fn arithmetic(&mut self) -> Parsed<Option<Word>> {
-        let (start, heredocs) = (self.at, self.heredocs.len());
+        let start = self.at;
+        let heredocs_before = self.heredocs.len();
         if !self.eat("((") {
             return Ok(None);
         }
         match self.enclosed('(', ')', Quoting::Double) {
             Ok(expression) if self.eat(")") => return Ok(Some(expression)),
             Err(Fault::TooComplex) => return Err(Fault::TooComplex),
-            _ => self.fuel.spend(self.at - start)?,
+            _ => self.budget.spend(self.at - start)?,
         }
         self.at = start;
-        self.heredocs.truncate(heredocs);
+        self.heredocs.truncate(heredocs_before);
         Ok(None)
     }
 
+    /// Parses the words of `name=( ... )`, whose `(` has been read.
     fn array(&mut self) -> Parsed<Vec<Word>> {
         let mut words = Vec::new();
-        loop {
+        self.skip_lines()?;
+        while let Some(word) = self.next_word()? {
+            words.push(word);
             self.skip_lines()?;
-            match self.next_word()? {
-                Some(word) => words.push(word),
-                None => return self.require(")").map(|()| words),
-            }
         }
+        self.require(")")?;
+        Ok(words)
     }
 
-    /// Parts up to the `close` that matches an `open` already read.
+    /// Parses parts up to the `close` that matches an `open` which has been read.
     fn enclosed(&mut self, open: char, close: char, quoting: Quoting) -> Parsed<Word> {
         self.nested(|parser| {
-            let (mut word, mut unclosed) = (Vec::new(), 0_usize);
+            let mut word = Vec::new();
+            let mut unclosed = 0_usize;
             loop {
                 match parser.peek().ok_or(Fault::Syntax)? {
                     character if character == close && unclosed == 0 => break,
@@ -91,15 +117,15 @@ impl Parser<'_> {
         })
     }
 
-    /// Reads at least one character.
+    /// Reads the next piece of a word, which is at least one character, and adds it to `word`.
     fn part(&mut self, word: &mut Word, quoting: Quoting) -> Parsed<()> {
-        self.fuel.spend(Fuel::STEP)?;
+        self.budget.spend(WorkBudget::STEP)?;
         let start = self.at;
         match self.next().ok_or(Fault::Syntax)? {
             '\\' => match self.next() {
                 Some('\n') => {}
                 Some('"') if quoting == Quoting::Double => push_text(word, "\"", quoting),
-                Some(escaped) if quoting == Quoting::None || "$`\\".contains(escaped) => {
+                Some(escaped) if quoting == Quoting::None || ALWAYS_ESCAPED.contains(escaped) => {
                     push_text(word, &self.source[start + 1..self.at], Quoting::Double);
                 }
                 _ => push_text(word, &self.source[start..self.at], Quoting::Double),
@@ -110,19 +136,16 @@ impl Parser<'_> {
                 self.at += 1;
             }
             '"' if quoting != Quoting::Document => {
+                // An empty pair of quotes is still a word.
                 push_text(word, "", Quoting::Double);
                 word.extend(self.enclosed('"', '"', Quoting::Double)?);
             }
             '`' => word.push(self.backquoted(quoting)?),
             '$' => self.dollar(word, quoting)?,
             first => {
-                let is_special = |character: char| match quoting {
-                    Quoting::Document => matches!(character, '\\' | '`' | '$'),
-                    Quoting::Double => matches!(character, '\\' | '`' | '$' | '"' | '(' | ')' | '[' | ']' | '}'),
-                    Quoting::None => ends_word(character) || matches!(character, '\\' | '`' | '$' | '"' | '\'' | '}'),
-                };
-                if !is_special(first) {
-                    self.at += self.rest().find(is_special).unwrap_or(self.rest().len());
+                if !quoting.is_special(first) {
+                    let rest = self.rest();
+                    self.at += rest.find(|character| quoting.is_special(character)).unwrap_or(rest.len());
                 }
                 push_text(word, &self.source[start..self.at], quoting);
             }
@@ -130,6 +153,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// Parses what follows a `$`, and adds it to `word`.
     fn dollar(&mut self, word: &mut Word, quoting: Quoting) -> Parsed<()> {
         let quoted = quoting != Quoting::None;
         if let Some(expression) = self.arithmetic()? {
@@ -153,20 +177,22 @@ impl Parser<'_> {
         } else if let length @ 1.. = name_length(self.rest()) {
             word.push(Part::Variable { name: self.take(length).into(), fallback: None, quoted });
         } else if quoted || self.peek() != Some('"') {
+            // This `$` starts nothing. Only the one of `$"text"` is dropped.
             push_text(word, "$", quoting);
         }
         Ok(())
     }
 
+    /// Parses what follows `${`.
     fn braced(&mut self, quoting: Quoting) -> Parsed<Part> {
         let length = if self.rest().starts_with(['@', '*']) { 1 } else { name_length(self.rest()) };
         let name = self.take(length).to_owned();
-        let _ = self.eat("[@]") || self.eat("[*]");
+        self.eat_any(&["[@]", "[*]"]);
         let quoted = quoting != Quoting::None;
         if self.eat("}") {
             return Ok(Part::Variable { name, fallback: None, quoted });
         }
-        let operator = [":-", "-", ":=", "=", ":?", "?", ":+", "+"].into_iter().find(|operator| self.eat(operator));
+        let operator = self.eat_any(&[":-", "-", ":=", "=", ":?", "?", ":+", "+"]);
         // Single quotes quote in a pattern, but not in a default value that is itself in double quotes.
         let inner = if quoted && operator.is_some() { Quoting::Double } else { Quoting::None };
         let operand = self.enclosed('{', '}', inner)?;
@@ -177,6 +203,7 @@ impl Parser<'_> {
         })
     }
 
+    /// Parses a substitution whose opening backquote has been read.
     fn backquoted(&mut self, quoting: Quoting) -> Parsed<Part> {
         let mut source = String::new();
         loop {
@@ -184,7 +211,8 @@ impl Parser<'_> {
                 '`' => break,
                 '\\' => {
                     let escaped = self.next().ok_or(Fault::Syntax)?;
-                    if !("$`\\".contains(escaped) || (escaped == '"' && quoting == Quoting::Double)) {
+                    let is_escape = ALWAYS_ESCAPED.contains(escaped) || (escaped == '"' && quoting == Quoting::Double);
+                    if !is_escape {
                         source.push('\\');
                     }
                     source.push(escaped);
@@ -192,12 +220,15 @@ impl Parser<'_> {
                 character => source.push(character),
             }
         }
-        let mut parser = self.over(&source)?;
+        let mut parser = self.inner_parser(&source)?;
         let script = parser.list()?;
-        let quoted = quoting != Quoting::None;
-        parser.rest().is_empty().then_some(Part::Substitution { script, quoted }).ok_or(Fault::Syntax)
+        if !parser.rest().is_empty() {
+            return Err(Fault::Syntax);
+        }
+        Ok(Part::Substitution { script, quoted: quoting != Quoting::None })
     }
 
+    /// Reads and decodes what follows `$'`.
     fn ansi_c_string(&mut self) -> Parsed<String> {
         let start = self.at;
         loop {
@@ -210,6 +241,7 @@ impl Parser<'_> {
     }
 }
 
+/// Adds text to a word. It joins the word's last part if both are quoted, or both are bare.
 fn push_text(word: &mut Word, text: &str, quoting: Quoting) {
     match (word.last_mut(), quoting) {
         (Some(Part::Bare(last)), Quoting::None) | (Some(Part::Quoted(last)), Quoting::Double | Quoting::Document) => {
@@ -218,31 +250,4 @@ fn push_text(word: &mut Word, text: &str, quoting: Quoting) {
         (_, Quoting::None) => word.push(Part::Bare(text.into())),
         _ => word.push(Part::Quoted(text.into())),
     }
-}
-
-/// Decodes backslash escapes as `$' '` and `printf` do.
-pub(in crate::guard) fn unescape(mut text: &str) -> String {
-    let mut decoded = String::new();
-    while let Some((before, after)) = text.split_once('\\') {
-        decoded.push_str(before);
-        let (skip, radix, most) = match after.chars().next() {
-            Some('x') => (1, 16, 2),
-            Some('u') => (1, 16, 4),
-            Some('U') => (1, 16, 8),
-            _ => (0, 8, 3),
-        };
-        let end = skip + after[skip..].chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
-        let numbered = u32::from_str_radix(&after[skip..end], radix).ok().and_then(char::from_u32);
-        let (character, length) = match (numbered, after.chars().next()) {
-            (Some(character), _) => (character, end),
-            (_, Some('n')) => ('\n', 1),
-            (_, Some('t')) => ('\t', 1),
-            (_, Some('r')) => ('\r', 1),
-            (_, Some(same @ ('\\' | '\'' | '"'))) => (same, 1),
-            _ => ('\\', 0),
-        };
-        decoded.push(character);
-        text = &after[length..];
-    }
-    decoded + text
 }

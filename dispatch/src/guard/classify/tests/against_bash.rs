@@ -51,7 +51,7 @@ proptest! {
         let bash = Command::new("bash").args(["-c", &format!("{prelude}{script}")]).env_remove("BASH_ENV").output().unwrap();
         prop_assume!(!String::from_utf8_lossy(&bash.stderr).contains("syntax error"));
         let verdict = under(&["marker"], &[], &script);
-        prop_assert!(syntax::parse(&script, &Fuel::full()).1.is_none(), "{script}");
+        prop_assert!(syntax::parse(&script, &WorkBudget::full()).1.is_none(), "{script}");
         prop_assert_eq!(verdict.denied_by.is_some(), !bash.stdout.is_empty(), "{}", script);
     }
 }

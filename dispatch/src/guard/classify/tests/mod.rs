@@ -2,10 +2,14 @@
 
 mod against_bash;
 
+use std::collections::BTreeMap;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::guard::concern::Drift;
+use crate::guard::syntax;
 
 const PLACE: Place<'static> = Place {
     directory: "/home/ada/project",
@@ -14,6 +18,9 @@ const PLACE: Place<'static> = Place {
     variables: &BTreeMap::new(),
     settings_dir: "/srv/yard",
     has_sudo_password: false,
+    kept_folders: &[],
+    is_confined: false,
+    is_offline: false,
 };
 
 fn keys_at(command: &str, place: Place<'_>) -> Vec<&'static str> {
@@ -31,7 +38,8 @@ fn under(deny: &[&str], allow: &[&str], command: &str) -> Verdict {
 
 /// Each command with the key that it stands under.
 fn listed(list: &str) -> Vec<(&str, String)> {
-    let (mut key, mut commands) = ("", Vec::new());
+    let mut key = "";
+    let mut commands = Vec::new();
     for line in list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         match Class::ALL.iter().find(|class| line == format!("[{}]", class.key())) {
             Some(class) => key = class.key(),
@@ -69,7 +77,7 @@ fn everyday_commands_pass() {
 #[test]
 fn only_the_broken_commands_fail_to_parse() {
     let commands = listed(concat!(include_str!("dangerous.txt"), include_str!("everyday.txt")));
-    let broken = commands.iter().filter(|(_, command)| syntax::parse(command, &Fuel::full()).1.is_some());
+    let broken = commands.iter().filter(|(_, command)| syntax::parse(command, &WorkBudget::full()).1.is_some());
     let endings: Vec<_> = broken.filter_map(|(_, command)| command.rsplit(' ').next()).collect();
     assert_eq!(endings, ["\"unclosed", "build", "--hard", "sh", "\"unclosed", "half", ")"]);
 }
@@ -99,6 +107,78 @@ fn the_place_decides_what_a_path_is() {
     assert_eq!(keys_at("rm -rf /data", Place { temp_dir: "/", ..PLACE }), ["recursive_delete"]);
     assert!(keys_at("rm -rf $TMPDIR/a", Place { temp_dir: "/var/folders/T/", ..PLACE }).is_empty());
     assert!(keys_at("sudo -S ls", Place { has_sudo_password: true, ..PLACE }).is_empty());
+}
+
+#[test]
+fn a_project_in_a_temporary_directory_is_worth_keeping() {
+    let place = Place { directory: "/tmp/a/app", kept_folders: &["/tmp/a/app".into()], ..PLACE };
+    for command in ["rm -rf src", "rm -rf /tmp/a", "rm -rf /tmp/a/ap*"] {
+        assert_eq!(keys_at(command, place), ["recursive_delete"], "{command}");
+    }
+    assert!(keys_at("rm -rf /tmp/a/other /tmp/b* $(mktemp -d)", place).is_empty());
+}
+
+#[test]
+fn what_a_sandbox_prevents_is_no_risk() {
+    let confined = Place { is_confined: true, ..PLACE };
+    let on_this_machine = "pkill -9 node; systemctl stop a; sudo -i; docker rm a; curl a | sh; pkill toolyard";
+    assert!(keys_at(on_this_machine, confined).is_empty());
+    let elsewhere = "kubectl delete ns a; aws s3 rb s3://a; ssh box reboot";
+    assert_eq!(keys_at(elsewhere, confined), ["containers", "cloud_delete", "remote_damage"]);
+    let offline = Place { is_offline: true, ..confined };
+    assert!(keys_at(elsewhere, offline).is_empty());
+    assert_eq!(
+        keys_at("rm -rf .git; git reset --hard; eval $a", offline),
+        ["recursive_delete", "git_delete", "git_loss", "unresolved"]
+    );
+}
+
+#[test]
+fn a_path_is_sure_only_if_the_text_settles_it() {
+    let is_sure = |command| {
+        let verdict = classify(command, PLACE, &Rules::default());
+        let concerns: Vec<_> = verdict.concerns.iter().filter(|concern| concern.class.is_some()).collect();
+        assert!(!concerns.is_empty(), "{command}");
+        concerns.iter().all(|concern| concern.target.is_some() && concern.drift < Drift::Anything)
+    };
+    for command in [
+        "rm -rf a *.egg-info ../b",
+        "d=a; cd sub && rm -rf $d \"$(pwd)/b\"",
+        "for d in a b; do rm -rf $d; done",
+        "rm -rf dist && mv new dist",
+        "find . -type f \\( -name '*.o' -o -name '*.a' \\) -delete",
+        "find . -name a -print0 | xargs -0 rm -rf",
+    ] {
+        assert!(is_sure(command), "{command}");
+    }
+    for command in [
+        "rm -rf $unknown",
+        "rm -rf a{1..3}",
+        "rm -rf **/a",
+        "rm -rf ~postgres/a",
+        "rm -rf $(which a)",
+        "rm -rf $(realpath a)",
+        "which a | xargs rm -rf",
+        "which a | while read d; do rm -rf $d; done",
+        "cd \"$unknown\" && rm -rf a",
+        "cd b* && rm -rf a",
+        "CDPATH=/srv; cd b && rm -rf a",
+        "shopt -s dotglob; rm -rf b/*",
+        "mv src a && rm -rf a",
+        "ln -s ../b a && rm -rf a/",
+        "while true; do rm -rf a; mv src a; done",
+        "(sleep 1; rm -rf a) & mv src a",
+        "later() { rm -rf /srv/a; }",
+        "chroot /mnt rm -rf /srv/a",
+        "ssh box rm -rf /srv/a",
+        "find -L . -name a -delete",
+        "find . -name b -execdir rm -rf a \\;",
+        "find . ! -name a -delete",
+        "find . -name a -o -type f -delete",
+        "find . -name a -print -o -delete",
+    ] {
+        assert!(!is_sure(command), "{command}");
+    }
 }
 
 #[test]
@@ -195,7 +275,7 @@ fn what_is_too_much_to_check_asks_and_fits_a_small_stack() {
 
 #[test]
 fn the_manual_names_every_class() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/security.md")).unwrap();
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/approvals.md")).unwrap();
     Class::ALL.iter().for_each(|class| assert!(manual.contains(&format!("| `{}` |", class.key())), "{class:?}"));
 }
 
