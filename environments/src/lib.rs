@@ -25,66 +25,60 @@
 //! # }
 //! ```
 
-#[cfg(feature = "apptainer")]
-mod apptainer;
+// What only the tools call is unused without them. Saying so once here keeps the feature out of the core's files.
+#![cfg_attr(not(feature = "tools"), allow(dead_code))]
+
 mod backend;
-mod child;
-#[cfg(any(feature = "daytona", feature = "modal"))]
-mod cloud;
-mod credentials;
-#[cfg(feature = "daytona")]
-mod daytona;
-#[cfg(feature = "docker")]
-mod docker;
-mod environment;
-mod error;
-#[cfg(any(feature = "apptainer", feature = "daytona", feature = "docker", feature = "modal"))]
-mod holders;
-#[cfg(feature = "tools")]
+mod backends;
+pub mod exec;
 mod jobs;
-mod launcher;
-mod local;
-#[cfg(feature = "modal")]
-mod modal;
-#[cfg(feature = "modal")]
-mod ondemand;
-mod output;
 mod pool;
-mod provider;
-mod quote;
-mod running;
-mod script;
-mod sentry;
+mod reaper;
+pub mod sandbox;
 mod settings;
 mod shell;
-#[cfg(feature = "ssh")]
-mod ssh;
-mod stamps;
-mod state;
-mod sync;
 #[cfg(feature = "tools")]
 mod tools;
-mod tree;
+pub mod transfer;
 
 pub use async_trait::async_trait;
-pub use backend::{Backend, Capabilities, Event, Process, SpawnRequest, Stdin, StdinWriter};
+pub use backend::capabilities::{Capabilities, Capability};
+pub use backend::child::ChildProcess;
+#[cfg(feature = "tools")]
+#[doc(hidden)]
+pub use backend::confinement::Confinement;
+pub use backend::error::{Error, ErrorKind, Fault};
+pub use backend::finding::{Finding, Verdict};
+pub use backend::interface::{Backend, Event, Process, StdinWriter};
+pub use backend::launcher::Launcher;
+pub use backend::provider::{Provider, Retention, SandboxInfo, SandboxOutline, SandboxSpec, Setup};
+pub use backend::request::{Role, SpawnRequest, Stdin};
+pub use backend::transport::{ChannelKind, Transport};
+pub use backends::catalog::Backends;
 pub use bytes::Bytes;
-pub use child::ChildProcess;
-pub use error::Error;
-pub use launcher::{ChannelKind, Launcher, Transport};
+pub use jobs::{Job, JobEnd, Jobs, NewOutput};
+#[doc(hidden)]
+pub use jobs::{JobNews, JobSummary, OtherJobs};
 pub use pool::Pool;
-pub use provider::{Progress, Provider, SandboxInfo, SandboxSpec, Setup};
-pub use quote::quote;
-pub use running::{Ending, Output, RawOutput, Running};
-pub use script::Script;
+#[doc(hidden)]
+pub use pool::copier::ProjectCopier;
+pub use pool::environment::CloseDelay;
+#[doc(hidden)]
+pub use reaper::stamps::descends_from_a_command;
+pub use sandbox::opening::Progress;
 pub use settings::Settings;
-pub use shell::{Outcome, Shell};
+pub use shell::compact::compact_script;
+pub use shell::ending::{Ending, Output, RawOutput};
+pub use shell::handle::Shell;
+pub use shell::outcome::Outcome;
+pub use shell::quote::quote;
+pub use shell::running::Running;
+pub use shell::script::Script;
 pub use tokio_util::sync::CancellationToken;
-
-/// No lock here guards an invariant that a panic could leave half made.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+#[cfg(feature = "tools")]
+pub use tools::harness::{HostPaths, harness_tools};
+#[cfg(feature = "tools")]
+pub use tools::{provider_tools, tools};
 
 /// Twelve random hexadecimal digits.
 fn random_id() -> String {

@@ -1,71 +1,23 @@
-//! The record of running jobs that lets the next start adopt them.
+//! The file of running jobs that lets the next start adopt them.
 //!
-//! `jobs.json` is replaced atomically under `jobs.lock`. Each process also holds a lock on a file of its own in
-//! `owners/`, which the kernel releases however it dies; a process id could be reused, a lock cannot.
+//! Several processes may share `jobs.json`. Each also holds a lock on a file of its own in `owners/`, which the kernel
+//! releases however the process dies. That lock tells whether a job's owner is alive; a process id could be reused.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use toolyard_protocol::{FileLock, JsonFile, JsonFileError};
 
-use crate::stamps::is_stamp;
-use crate::tree::Marks;
-use crate::{lock, random_id};
+use super::record::Record;
+use crate::random_id;
 
 const VERSION: u64 = 1;
 const LOCK_DEADLINE: Duration = Duration::from_secs(5);
-
-/// All that is known of a job at its start.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record {
-    pub(crate) id: String,
-    pub(crate) command: String,
-    pub(crate) cwd: String,
-    pub(crate) pid: u32,
-    /// Seconds since 1970.
-    pub(crate) started_at: i64,
-    pub(crate) notify_on_complete: bool,
-    pub(crate) watch_patterns: Vec<String>,
-    /// The agent that started it, then that agent's ancestors.
-    pub(crate) agents: Vec<String>,
-    pub(crate) task: String,
-    pub(crate) sandbox: Sandbox,
-    /// A job on a terminal has none, and ends with the process that started it.
-    pub(crate) spool: Option<Spool>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sandbox {
-    pub(crate) place: String,
-    pub(crate) task: String,
-    pub(crate) image: Option<String>,
-    pub(crate) directory: Option<String>,
-}
-
-/// How to find a job where it runs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Spool {
-    pub(crate) folder: String,
-    pub(crate) supervisor: u32,
-    pub(crate) identity: String,
-    pub(crate) marker: String,
-    pub(crate) stamp: String,
-}
-
-impl Spool {
-    /// Marks are used as patterns, so one that was damaged in the file counts as none.
-    pub(super) fn marks(&self) -> Marks {
-        let is_marker =
-            |marker: &&str| marker.ends_with('.') && marker.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
-        let marker = Some(self.marker.as_str()).filter(is_marker).unwrap_or_default();
-        let stamp = Some(self.stamp.as_str()).filter(|stamp| is_stamp(stamp)).unwrap_or_default();
-        Marks { marker: marker.into(), stamp: stamp.into() }
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -76,175 +28,202 @@ struct Entry {
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
-    version: u64,
     jobs: Vec<Entry>,
 }
 
+enum Change {
+    Add(Box<Record>),
+    Remove { id: String },
+}
+
+/// This process's access to the file. A failure is only logged, since a job runs as well without its entry.
 pub(super) struct Checkpoint {
-    home: PathBuf,
-    owner: String,
-    sign_of_life: Mutex<Option<File>>,
+    store: Arc<Store>,
+    /// The changes that wait for a write. One write takes all of them, so a crowd of jobs costs few writes.
+    waiting: Mutex<Vec<Change>>,
+    /// Held during a write, so that waiting for one takes up no thread.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Checkpoint {
     pub(super) fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), owner: random_id(), sign_of_life: Mutex::default() }
+        let store = Store {
+            home: home.to_owned(),
+            file: JsonFile::new(home.join("jobs.json"), VERSION),
+            owner: random_id(),
+            sign_of_life: Mutex::default(),
+        };
+        Self { store: Arc::new(store), waiting: Mutex::default(), turn: tokio::sync::Mutex::default() }
     }
 
     pub(super) fn exists(&self) -> bool {
-        self.path().exists()
+        self.store.file.path().exists()
     }
 
-    pub(super) fn add(&self, record: Record) -> io::Result<()> {
-        self.change(|jobs| jobs.push(Entry { owner: self.owner.clone(), record }))
+    pub(super) async fn add(&self, record: Record) {
+        self.apply(Change::Add(Box::new(record))).await;
     }
 
-    pub(super) fn remove(&self, id: &str) -> io::Result<()> {
-        self.change(|jobs| jobs.retain(|job| job.record.id != id))
+    pub(super) async fn remove(&self, id: &str) {
+        self.apply(Change::Remove { id: id.to_owned() }).await;
     }
 
     /// Takes over the jobs at this place whose owner is dead.
-    pub(super) fn claim_orphans(&self, place: &str) -> io::Result<Vec<Record>> {
-        self.change(|jobs| {
-            let orphans = jobs.iter_mut().filter(|job| job.record.sandbox.place == place && !self.is_alive(&job.owner));
-            let claim = |job: &mut Entry| {
-                job.owner.clone_from(&self.owner);
-                job.record.clone()
-            };
-            orphans.map(claim).collect()
-        })
+    pub(super) async fn claim_orphans(&self, place: String) -> Vec<Record> {
+        let _turn = self.turn.lock().await;
+        self.on_blocking_thread(move |store| store.claim_orphans(&place)).await.unwrap_or_default()
     }
 
-    /// From now on, whatever is still recorded as ours is an orphan.
+    /// Gives up this process's jobs. From now on, whatever is still recorded as ours is an orphan.
     pub(super) fn retire(&self) {
-        if lock(&self.sign_of_life).take().is_some() {
-            _ = fs::remove_file(self.owner_path(&self.owner));
+        if self.store.sign_of_life.lock().take().is_some() {
+            _ = fs::remove_file(self.store.owner_path(&self.store.owner));
         }
     }
 
-    fn path(&self) -> PathBuf {
-        self.home.join("jobs.json")
+    async fn apply(&self, change: Change) {
+        self.waiting.lock().push(change);
+        let _turn = self.turn.lock().await;
+        let changes = std::mem::take(&mut *self.waiting.lock());
+        if !changes.is_empty() {
+            self.on_blocking_thread(|store| store.apply(changes)).await;
+        }
+    }
+
+    async fn on_blocking_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> io::Result<T> + Send + 'static,
+    ) -> Option<T> {
+        let store = Arc::clone(&self.store);
+        let done = tokio::task::spawn_blocking(move || work(&store)).await.ok()?;
+        done.inspect_err(|cause| tracing::warn!("jobs will not survive a crash; jobs.json failed: {cause}")).ok()
+    }
+}
+
+/// The blocking half of a [`Checkpoint`].
+struct Store {
+    home: PathBuf,
+    file: JsonFile,
+    /// This process's name in the file.
+    owner: String,
+    sign_of_life: Mutex<Option<FileLock>>,
+}
+
+impl Store {
+    fn apply(&self, changes: Vec<Change>) -> io::Result<()> {
+        self.update(|jobs| {
+            for change in changes {
+                match change {
+                    Change::Add(record) => jobs.push(Entry { owner: self.owner.clone(), record: *record }),
+                    Change::Remove { id } => jobs.retain(|job| job.record.id != id),
+                }
+            }
+        })
+    }
+
+    fn claim_orphans(&self, place: &str) -> io::Result<Vec<Record>> {
+        let mut claimed = Vec::new();
+        self.update(|jobs| {
+            for job in jobs {
+                if job.record.sandbox.place == place && !self.is_alive(&job.owner) {
+                    job.owner.clone_from(&self.owner);
+                    claimed.push(job.record.clone());
+                }
+            }
+        })?;
+        Ok(claimed)
     }
 
     fn owner_path(&self, owner: &str) -> PathBuf {
         self.home.join("owners").join(owner.replace(['/', '.'], "_"))
     }
 
+    /// Whether an owner still holds its lock. If that cannot be found out, its jobs are better left alone.
     fn is_alive(&self, owner: &str) -> bool {
         let path = self.owner_path(owner);
-        match File::options().write(true).open(&path).map(|file| file.try_lock()) {
-            Ok(Ok(())) => {
-                _ = fs::remove_file(path);
-                false
-            }
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => false,
-            Ok(Err(_)) | Err(_) => true,
-        }
+        let Ok(Some(_released_lock)) = FileLock::try_acquire(&path) else { return true };
+        _ = fs::remove_file(path);
+        false
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Vec<Entry>) -> T) -> io::Result<T> {
-        let mut sign_of_life = lock(&self.sign_of_life);
-        DirBuilder::new().recursive(true).mode(0o700).create(self.home.join("owners"))?;
-        let _exclusive = lock_file(&self.home.join("jobs.lock"))?;
-        if sign_of_life.is_none() {
-            *sign_of_life = Some(lock_file(&self.owner_path(&self.owner))?);
-        }
+    fn update(&self, change: impl FnOnce(&mut Vec<Entry>)) -> io::Result<()> {
+        let _exclusive = self.file.lock(LOCK_DEADLINE)?;
+        self.show_sign_of_life()?;
         let mut jobs = self.read()?;
-        let result = change(&mut jobs);
-        if jobs.is_empty() {
-            return if self.exists() { fs::remove_file(self.path()).map(|()| result) } else { Ok(result) };
+        change(&mut jobs);
+        if jobs.is_empty() { self.file.remove() } else { self.file.write(&Contents { jobs }) }
+    }
+
+    fn show_sign_of_life(&self) -> io::Result<()> {
+        let mut sign_of_life = self.sign_of_life.lock();
+        if sign_of_life.is_none() {
+            *sign_of_life = Some(FileLock::acquire(self.owner_path(&self.owner), LOCK_DEADLINE)?);
         }
-        let mut file = tempfile::NamedTempFile::new_in(&self.home)?;
-        file.write_all(&serde_json::to_vec_pretty(&Contents { version: VERSION, jobs })?)?;
-        file.as_file().sync_data()?;
-        file.persist(self.path())?;
-        Ok(result)
+        Ok(())
     }
 
     fn read(&self) -> io::Result<Vec<Entry>> {
-        let bytes = match fs::read(self.path()) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            read => read?,
-        };
-        let version =
-            serde_json::from_slice::<serde_json::Value>(&bytes).ok().and_then(|value| value["version"].as_u64());
-        if let Some(version) = version.filter(|version| *version > VERSION) {
-            return Err(io::Error::other(format!("jobs.json has version {version}, which needs a newer toolyard")));
-        }
-        serde_json::from_slice::<Contents>(&bytes).map(|contents| contents.jobs).or_else(|cause| {
-            let aside = self.home.join(format!("jobs.json.damaged-{}", random_id()));
-            tracing::warn!("the job checkpoint is damaged ({cause}) and was set aside as {}", aside.display());
-            fs::rename(self.path(), aside).map(|()| Vec::new())
-        })
-    }
-}
-
-fn lock_file(path: &Path) -> io::Result<File> {
-    let (file, started) = (File::create(path)?, Instant::now());
-    loop {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_DEADLINE => {
-                std::thread::sleep(Duration::from_millis(2))
+        match self.file.read::<Contents>() {
+            Ok(contents) => Ok(contents.map(|contents| contents.jobs).unwrap_or_default()),
+            Err(JsonFileError::Damaged(cause)) => {
+                let aside = self.home.join(format!("jobs.json.damaged-{}", random_id()));
+                tracing::warn!("the job checkpoint is damaged ({cause}) and was set aside as {}", aside.display());
+                fs::rename(self.file.path(), aside)?;
+                Ok(Vec::new())
             }
-            locked => return locked.map(|()| file).map_err(io::Error::from),
+            Err(cause) => Err(cause.into()),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_util::future::join_all;
+
     use super::*;
+    use crate::jobs::record::Sandbox;
 
     fn record(id: &str, place: &str) -> Record {
         Record { id: id.into(), sandbox: Sandbox { place: place.into(), ..Sandbox::default() }, ..Record::default() }
     }
 
-    #[test]
-    fn only_a_dead_owners_jobs_at_this_place_are_claimed_and_only_once() {
+    #[tokio::test]
+    async fn only_a_dead_owners_jobs_at_this_place_are_claimed_and_only_once() {
         let home = tempfile::tempdir().unwrap();
         let [dead, alive, heir, late] = std::array::from_fn(|_| Checkpoint::new(home.path()));
-        std::thread::scope(|scope| {
-            scope.spawn(|| ["here", "there"].map(|place| dead.add(record(place, place)).unwrap()));
-            scope.spawn(|| (0..10).for_each(|number| alive.add(record(&number.to_string(), "here")).unwrap()));
-        });
+        let of_dead = ["here", "there"].map(|place| dead.add(record(place, place)));
+        let of_alive = (0..10).map(|number| alive.add(record(&number.to_string(), "here")));
+        tokio::join!(join_all(of_dead), join_all(of_alive));
         dead.retire();
-        assert_eq!(heir.claim_orphans("here").unwrap(), [record("here", "here")]);
-        assert_eq!(late.claim_orphans("here").unwrap(), []);
-        assert_eq!(late.read().unwrap().len(), 12);
+        assert_eq!(heir.claim_orphans("here".into()).await, [record("here", "here")]);
+        assert_eq!(late.claim_orphans("here".into()).await, []);
+        assert_eq!(late.store.read().unwrap().len(), 12);
     }
 
     #[test]
     fn a_damaged_file_is_set_aside_and_a_newer_one_left_alone() {
         let home = tempfile::tempdir().unwrap();
-        let checkpoint = Checkpoint::new(home.path());
-        fs::write(checkpoint.path(), "{\"version\": 1, \"jo").unwrap();
-        assert_eq!(checkpoint.claim_orphans("here").unwrap(), []);
+        let store = Checkpoint::new(home.path()).store;
+        fs::write(store.file.path(), "{\"version\": 1, \"jo").unwrap();
+        assert_eq!(store.claim_orphans("here").unwrap(), []);
         let mut names = fs::read_dir(home.path()).unwrap().map(|entry| entry.unwrap().file_name());
         assert!(names.any(|name| name.to_str().unwrap().starts_with("jobs.json.damaged-")));
-        fs::write(checkpoint.path(), "{\"version\": 2}").unwrap();
-        assert!(checkpoint.add(record("a", "here")).unwrap_err().to_string().contains("newer"));
-        assert_eq!(fs::read(checkpoint.path()).unwrap(), b"{\"version\": 2}");
+
+        fs::write(store.file.path(), "{\"version\": 2}").unwrap();
+        assert!(store.claim_orphans("here").unwrap_err().to_string().contains("upgrade"));
+        assert_eq!(fs::read(store.file.path()).unwrap(), b"{\"version\": 2}");
     }
 
     #[test]
-    fn a_damaged_mark_finds_nothing() {
-        let marks = |marker: &str, stamp: &str| {
-            let (folder, identity) = Default::default();
-            let marks = Spool { folder, supervisor: 2, identity, marker: marker.into(), stamp: stamp.into() }.marks();
-            marks.marker + &marks.stamp
-        };
-        assert_eq!(marks("7a41c2e90d13.s4.", "5302871164920000003"), "7a41c2e90d13.s4.5302871164920000003");
-        assert_eq!(marks("7", "unlimited"), "");
-        assert_eq!(marks("7a41c2e90d13.s4.|", "530287116492......."), "");
-    }
+    fn the_stored_sample_of_version_1_opens_whole_and_is_written_alike() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Checkpoint::new(home.path()).store;
+        let sample = include_str!("../../tests/samples/jobs-v1.json");
+        fs::write(store.file.path(), sample).unwrap();
+        assert_eq!(store.claim_orphans("local:box").unwrap().len(), 1);
 
-    #[test]
-    fn the_stored_sample_of_version_1_opens_whole() {
-        let (home, sample) = (tempfile::tempdir().unwrap(), include_str!("../../tests/samples/jobs-v1.json"));
-        let checkpoint = Checkpoint::new(home.path());
-        fs::write(checkpoint.path(), sample).unwrap();
-        let mut stored: serde_json::Value = serde_json::from_str(sample).unwrap();
-        stored["jobs"][0].as_object_mut().unwrap().remove("owner");
-        assert_eq!(serde_json::to_value(checkpoint.claim_orphans("local:box").unwrap()).unwrap(), stored["jobs"]);
+        let mut expected: serde_json::Value = serde_json::from_str(sample).unwrap();
+        expected["jobs"][0]["owner"] = store.owner.as_str().into();
+        assert_eq!(store.file.read::<serde_json::Value>().unwrap(), Some(expected));
     }
 }

@@ -1,172 +1,111 @@
-//! Starts a job and follows it to its end: over its stream, or by its spool once there is no stream.
+//! Follows a job to its end over the connection on which it was started.
 
-use std::time::Duration;
+use tokio::sync::mpsc;
 
-use tokio::time::{Instant, sleep};
+use super::event::JobEnd;
+use super::shared::{Conclusion, SharedJob};
+use super::spool;
+use crate::shell::execution::{Execution, StateChanges};
+use crate::shell::foreground::STATE_TOO_LARGE;
+use crate::{Ending, Error, Output, Running, Shell};
 
-use super::checkpoint::Spool;
-use super::job::{End, Job};
-use crate::shell::{CHORE_DEADLINE, Export, TERMINAL_TYPE};
-use crate::state::wrapper::{STANDARD_PATH, require_directory};
-use crate::tree::{Marks, Tree};
-use crate::{Ending, Error, Output, Running, Script, Shell, Stdin, quote};
+/// Bash reports a death by signal as this number plus the signal's.
+const SIGNAL_CODE_BASE: i32 = 128;
 
-const SUPERVISOR: &str = include_str!("../scripts/job.sh");
-const POLL: &str = include_str!("../scripts/job_poll.sh");
-const IDENTITY: &str = include_str!("../scripts/identity.sh");
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// A job whose environment cannot be reached for this long counts as lost.
-const UNREACHABLE_FOR: Duration = Duration::from_secs(120);
-/// On a pipe, Python would hold back its output, and with it a watched line, until it ends.
-const UNBUFFERED_PYTHON: Export = ("PYTHONUNBUFFERED", "1");
-
-pub(super) struct Started {
-    pub(super) running: Running,
-    pub(super) pid: u32,
-    pub(super) marks: Marks,
-    pub(super) spool: Option<Spool>,
-    /// Output that came before the job had named its process.
-    pub(super) early: Vec<u8>,
+/// A started command whose output can be read.
+trait Stream {
+    async fn next(&mut self) -> Result<Output, Error>;
+    fn stop(&mut self);
 }
 
-pub(super) async fn start(shell: &Shell, id: &str, mut script: Script) -> Result<Started, Error> {
-    let pty = script.pty;
-    shell.lend(&mut script, &[if pty { TERMINAL_TYPE } else { UNBUFFERED_PYTHON }]);
-    let command = shell.borrowing(&script)?;
-    let source = if pty {
-        format!("printf '\\0'; {command}")
-    } else {
-        format!(
-            "inherited_path=$PATH; PATH={STANDARD_PATH}:$PATH; {}id={id} script={}\n{IDENTITY}{SUPERVISOR}",
-            shell.private_folder("jobs"),
-            quote(command)
-        )
-    };
-    let source = require_directory(&shell.start_directory(&script)?) + &source;
-    script.stdin = if shell.capabilities().stdin { Stdin::Stream } else { Stdin::Empty };
-    script.detached = !pty;
-    script.cleanup = format!("({}cd \"$folder\"/{id} && {})", shell.private_folder("jobs"), removal(id));
-    let mut running = Running::start(shell.lease.clone(), &source, script.timeout(CHORE_DEADLINE)).await?;
-    let (mut early, mut told) = (Vec::new(), Vec::new());
-    while if pty { !early.contains(&0) } else { told.iter().filter(|byte| **byte == 0).count() < 3 } {
-        match running.next().await? {
-            Output::Stdout(bytes) => early.extend(bytes),
-            Output::Stderr(bytes) => told.extend(bytes),
-            Output::End(ending) => {
-                let said = String::from_utf8_lossy(if pty { &early } else { &told }).replace('\0', " ");
-                return Err(Error::Unavailable(format!(
-                    "The job did not start (status {}). {}",
-                    ending.code(),
-                    said.trim()
-                )));
-            }
-        }
+impl Stream for Running {
+    async fn next(&mut self) -> Result<Output, Error> {
+        Running::next(self).await
     }
-    let Tree { root, marks, .. } = running.lift_limits();
-    let Marks { marker, stamp } = marks.clone();
-    let supervisor = root.unwrap_or_default();
-    let told = String::from_utf8_lossy(&told);
-    let (pid, spool) = match told.split('\0').collect::<Vec<_>>()[..] {
-        [folder, identity, pid, ..] => (
-            pid.parse().unwrap_or(supervisor),
-            Some(Spool { folder: folder.into(), supervisor, identity: identity.into(), marker, stamp }),
-        ),
-        _ => (supervisor, None),
-    };
-    Ok(Started { running, pid, marks, spool, early })
+
+    fn stop(&mut self) {
+        Running::stop(self);
+    }
 }
 
-/// `received` counts the bytes that the job has already been given.
-pub(super) async fn stream(job: &Job, shell: &Shell, mut running: Running, mut received: u64) -> End {
-    let mut stopping = false;
+impl Stream for Execution {
+    async fn next(&mut self) -> Result<Output, Error> {
+        Execution::next(self).await
+    }
+
+    fn stop(&mut self) {
+        Execution::stop(self);
+    }
+}
+
+/// Follows a job that was started in the background, and turns to its spool if the connection is lost.
+/// `received_bytes` counts the output that the job has been given already.
+pub(super) async fn background(
+    job: &SharedJob,
+    shell: &Shell,
+    mut running: Running,
+    mut received_bytes: u64,
+) -> Conclusion {
+    let Ok(ending) = read_to_end(job, &mut running, &mut received_bytes).await else {
+        return spool::follow(job, shell, received_bytes).await;
+    };
+    let conclusion = conclusion_of(ending, running.kill_failure());
+    // Someone has signalled the job's shell, and meant the programs under it too.
+    if matches!(ending, Ending::Exited(code) if code > SIGNAL_CODE_BASE) {
+        running.kill_leftovers().await;
+    }
+    conclusion
+}
+
+/// Follows a foreground command that has become a job, and keeps what it changes in the shell's state.
+pub(super) async fn handed_over(job: &SharedJob, mut execution: Execution) -> Conclusion {
+    let ending = match read_to_end(job, &mut execution, &mut 0).await {
+        Ok(ending) => ending,
+        Err(cause) => return Conclusion { explanation: Some(cause.to_string()), ..Conclusion::new(JobEnd::Lost) },
+    };
+    let conclusion = conclusion_of(ending, execution.kill_failure());
+    if execution.finish().await == StateChanges::TooLarge {
+        job.receive(STATE_TOO_LARGE.as_bytes());
+    }
+    conclusion
+}
+
+/// Types the terminal's answers to the job's queries. It returns when the job ends, since that drops its display.
+pub(super) async fn answer_queries(job: &SharedJob, mut answers: mpsc::Receiver<String>) {
+    while let Some(answer) = answers.recv().await {
+        _ = job.input.send(answer.as_bytes()).await;
+    }
+}
+
+async fn read_to_end(job: &SharedJob, stream: &mut impl Stream, received_bytes: &mut u64) -> Result<Ending, Error> {
+    let mut is_stopping = false;
     loop {
         let output = tokio::select! {
-            output = running.next() => output,
-            () = job.stop.cancelled(), if !stopping => {
-                stopping = true;
-                running.stop();
+            biased;
+            () = job.stop.cancelled(), if !is_stopping => {
+                is_stopping = true;
+                stream.stop();
                 continue;
             }
+            output = stream.next() => output?,
         };
         match output {
-            Ok(Output::Stdout(bytes)) => {
-                received += bytes.len() as u64;
+            Output::Stdout(bytes) => {
+                *received_bytes += bytes.len() as u64;
                 job.receive(&bytes);
+                // A talkative job would otherwise keep calls off this thread.
+                tokio::task::yield_now().await;
             }
-            Ok(Output::Stderr(_)) => {}
-            Ok(Output::End(Ending::Exited(code))) => {
-                // Someone signalled the job's shell, and meant the programs under it too.
-                if code > 128 {
-                    running.kill_leftovers().await;
-                }
-                return End::exited(code);
-            }
-            Ok(Output::End(Ending::Cancelled | Ending::TimedOut)) => return job.killed(),
-            Err(_) => return poll(job, shell, received).await,
+            Output::Stderr(_) => {}
+            Output::End(ending) => return Ok(ending),
         }
     }
 }
 
-enum Sighting {
-    Running,
-    Exited(i32),
-    Gone,
-}
-
-pub(super) async fn poll(job: &Job, shell: &Shell, mut cursor: u64) -> End {
-    let Some(spool) = &job.record.spool else { return End::LOST };
-    let mut last_seen = Instant::now();
-    loop {
-        let stopping = job.stop.is_cancelled() || shell.lease.closing.is_cancelled();
-        let sighting = look(job, shell, spool, &mut cursor).await;
-        let tree = |root| Tree { root, marks: spool.marks(), ..Tree::default() };
-        match sighting {
-            Some(Sighting::Exited(code)) => return End::exited(code),
-            // The supervisor's id was just checked against its start time, so it is still the job's.
-            Some(Sighting::Running) if stopping => {
-                shell.lease.kill(&tree(Some(spool.supervisor))).await;
-                look(job, shell, spool, &mut cursor).await;
-                return job.killed();
-            }
-            Some(Sighting::Running) => last_seen = Instant::now(),
-            None if !stopping && last_seen.elapsed() < UNREACHABLE_FOR => {}
-            None => return End::LOST,
-            Some(Sighting::Gone) => {
-                shell.lease.kill(&tree(None)).await;
-                return End::LOST;
-            }
-        }
-        job.sighted.cancel();
-        job.stop.run_until_cancelled(sleep(POLL_INTERVAL)).await;
+fn conclusion_of(ending: Ending, kill_failure: Option<&Error>) -> Conclusion {
+    match ending {
+        Ending::Exited(code) => Conclusion::new(JobEnd::Exited(code)),
+        Ending::TimedOut => Conclusion::of_kill(JobEnd::TimedOut, kill_failure),
+        Ending::Cancelled => Conclusion::of_kill(JobEnd::Killed, kill_failure),
     }
-}
-
-async fn look(job: &Job, shell: &Shell, spool: &Spool, cursor: &mut u64) -> Option<Sighting> {
-    let Spool { folder, supervisor, identity, .. } = spool;
-    let source = format!(
-        "folder={} root={supervisor} known={} cursor={cursor}\n{IDENTITY}{POLL}",
-        quote(folder),
-        quote(identity)
-    );
-    let output = shell.raw(Script::new(source).timeout(CHORE_DEADLINE)).await.ok()?;
-    let mut parts = output.stdout.splitn(3, |byte| *byte == b'\n');
-    let mut line = || std::str::from_utf8(parts.next()?).ok();
-    let (state, offset) = (line()?, line()?.parse::<u64>().ok()?);
-    let bytes = parts.next()?;
-    *cursor = offset + bytes.len() as u64;
-    job.receive(bytes);
-    Some(if state == "running" { Sighting::Running } else { state.parse().map_or(Sighting::Gone, Sighting::Exited) })
-}
-
-pub(super) async fn remove_spool(shell: &Shell, id: &str, spool: &Spool) {
-    // The path comes from a stored file, so only a job's own files go, in a folder named after it.
-    if spool.folder.ends_with(&format!("/{id}")) {
-        let remove = format!("(cd {} && {})", quote(&spool.folder), removal(id));
-        _ = shell.raw(Script::new(&remove).after_kill(remove).timeout(CHORE_DEADLINE)).await;
-    }
-}
-
-/// Bash that removes a job's folder from inside it.
-fn removal(id: &str) -> String {
-    format!("rm -f out.* exit && cd .. && rmdir {}", quote(id))
 }

@@ -20,16 +20,20 @@ pub(super) fn exit_code_meaning(command: &str, code: i32) -> Option<&'static str
     })
 }
 
+/// What follows the last `;`, `|`, `&` or newline that is not quoted.
 fn last_simple_command(command: &str) -> &str {
     let command = command.trim_end_matches([';', ' ', '\n']);
-    let (mut start, mut quote, mut previous) = (0, None, ' ');
-    for (at, character) in command.char_indices() {
-        match (quote, character) {
+    let mut start = 0;
+    let mut open_quote = None;
+    let mut previous = ' ';
+    for (offset, character) in command.char_indices() {
+        match (open_quote, character) {
             _ if previous == '\\' => {}
-            (None, '\'' | '"') => quote = Some(character),
+            (None, '\'' | '"') => open_quote = Some(character),
+            // The ampersand of `2>&1` separates nothing.
             (None, '&') if matches!(previous, '>' | '<') => {}
-            (None, ';' | '|' | '&' | '\n') => start = at + 1,
-            (Some(open), _) if open == character => quote = None,
+            (None, ';' | '|' | '&' | '\n') => start = offset + 1,
+            (Some(quote), _) if quote == character => open_quote = None,
             _ => {}
         }
         previous = character;

@@ -1,118 +1,103 @@
-//! The `terminal` and `process` tools, and the pool as tools see it.
+//! The tools `terminal` and `process`, and the model providers' shells. They own the wording of results, and
+//! [`Shell`](crate::Shell) and [`Jobs`] do the work.
 
+mod anthropic;
+mod approval;
+mod arguments;
+mod call;
+pub(crate) mod harness;
+mod host;
+mod job_result;
 mod meaning;
+mod openai;
 mod process;
+mod prompt;
+mod site;
 mod sudo;
 mod terminal;
+mod text;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use toolyard_protocol::{ToolError, tool_error};
-use toolyard_registry::{Agent, BoxError, CallContext, Entry, Host, Lifecycle, Probe, WorkspaceSpec, tool_module};
+use toolyard_protocol::Budget;
+use toolyard_registry::{BoxError, Effect, Entry, Fact, Host, ProviderTool, tool_module};
 
-use crate::jobs::Jobs;
-use crate::{Pool, SandboxSpec, Script, Shell, credentials};
+use self::anthropic::{Bash, BashCommand};
+use self::approval::TerminalCommand;
+use self::call::page_tokens_of;
+use self::host::{EventWriter, JobsOfHost};
+use self::openai::{ShellCommand, ShellTool};
+use self::process::Process;
+use self::terminal::Terminal;
+use crate::shell::credentials;
+use crate::{Jobs, Pool};
+
+/// The room that a plain-text result has beyond its page of output.
+const CLOSING_LINE_TOKENS: usize = 1_000;
 
 tool_module!("terminal", load);
 
 fn load(host: &Host) -> Result<Vec<Entry>, BoxError> {
     let pool: Pool = host.require()?;
+    Ok(tools(host, pool.clone(), Jobs::new(pool)))
+}
+
+/// Makes the tools `terminal` and `process`. Call it after [`Pool::install`], so that jobs end before their sandboxes.
+///
+/// From then on the host masks the pool's credentials, hears the events of the jobs, and ends the jobs with their
+/// agents and workspaces. If the backend is confined, the web tools go by its list of hosts.
+pub fn tools(host: &Host, pool: Pool, jobs: Jobs) -> Vec<Entry> {
     for (name, value) in pool.setup().variables.iter().filter(|(name, _)| credentials::is_secret(name)) {
         host.add_secret(name, value);
     }
     for (name, value) in pool.provider().secrets() {
         host.add_secret(&name, &value);
     }
-    let jobs = Jobs::new(pool.clone(), host);
-    host.add_lifecycle(jobs.clone());
+    if let Some(confinement) = pool.provider().confinement() {
+        host.provide(confinement.allowed_hosts());
+    }
+    jobs.connect(Arc::new(EventWriter(Arc::clone(host.events()))), host.secrets());
+    let jobs_of_host = Arc::new(JobsOfHost(jobs.clone()));
+    host.add_lifecycle(jobs_of_host.clone());
+    host.add_job_source(jobs_of_host);
+
     let probe = pool.tool_probe();
-    let process = process::ProcessTool { jobs: Arc::clone(&jobs), max_wait_seconds: pool.setup().settings.timeout };
-    Ok(vec![
-        Entry::new(terminal::Terminal { pool, jobs }).with_probe(probe.clone()),
-        Entry::new(process).with_probe(probe),
-    ])
+    let budget = output_budget(&pool);
+    // Typing into a job can do whatever a command can, so `process` acts as freely as `terminal`.
+    let process = Entry::new(Process { pool: pool.clone(), jobs: jobs.clone() })
+        .with_alias("process_manage")
+        .with_effect(Effect::Acts)
+        .with_fact(Fact::FollowsJobs)
+        .with_probe(probe.clone())
+        .with_budget(budget)
+        .with_text(text::process);
+    let terminal = Entry::new(Terminal { pool: pool.clone(), jobs, timeout_advice: terminal::TIMEOUT_ADVICE })
+        .with_command(Arc::new(TerminalCommand { pool }))
+        .with_effect(Effect::Acts)
+        .with_fact(Fact::StartsJobs)
+        .with_fact(Fact::CallableFromScripts)
+        .with_probe(probe)
+        .with_budget(budget)
+        .with_text(text::terminal);
+    vec![terminal, process]
 }
 
-impl Pool {
-    /// Makes this the host's pool. Call it before the host discovers its tools.
-    pub fn install(&self, host: &Host) {
-        host.provide(self.clone());
-        host.add_lifecycle(Arc::new(self.clone()));
-    }
-
-    /// The calling agent's shell. Slow steps are reported as progress, and cancelling the call ends the wait.
-    pub async fn shell_for(&self, context: &CallContext) -> Result<Shell, ToolError> {
-        let agent = context.agent();
-        let lineage: Vec<&str> = std::iter::once(agent).chain(agent.ancestors()).map(Agent::id).collect();
-        let listener = context.clone();
-        let progress = Arc::new(move |step: &str| {
-            tracing::info!("{step}");
-            listener.report_progress(step);
-        });
-        let shell = context.cancellation().run_until_cancelled(self.shell_of(agent.task(), &lineage, progress)).await;
-        Ok(shell.ok_or_else(|| tool_error("The call was cancelled before anything ran."))??)
-    }
-
-    /// An availability probe for a tool that needs the backend.
-    pub fn tool_probe(&self) -> Probe {
-        let pool = self.clone();
-        Probe::new(move || {
-            let pool = pool.clone();
-            async move { pool.probe().await.map_err(|cause| cause.to_string()) }
-        })
-    }
+/// Makes Anthropic's `bash` and OpenAI's `shell`. Call [`tools`] first, which has the host mask the pool's credentials.
+pub fn provider_tools(pool: Pool, jobs: Jobs) -> Vec<Entry> {
+    let probe = pool.tool_probe();
+    let budget = output_budget(&pool);
+    let approval = || TerminalCommand { pool: pool.clone() };
+    let bash = Entry::new(Bash(Terminal { pool: pool.clone(), jobs, timeout_advice: anthropic::TIMEOUT_ADVICE }))
+        .with_fact(Fact::Provider(ProviderTool::AnthropicBash))
+        .with_command(Arc::new(BashCommand(approval())))
+        .with_text(text::terminal);
+    let shell = Entry::new(ShellTool { pool: pool.clone() })
+        .with_fact(Fact::Provider(ProviderTool::OpenAiShell))
+        .with_command(Arc::new(ShellCommand(approval())))
+        .with_text(openai::as_text);
+    [bash, shell].map(|entry| entry.with_effect(Effect::Acts).with_probe(probe.clone()).with_budget(budget)).into()
 }
 
-/// An agent's part of a marker. It starts with its parent's, so one sweep finds a whole family.
-fn owner(agent: &Agent) -> String {
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(agent.id());
-    format!("{}a{hash:x}.", agent.ancestors().next().map(owner).unwrap_or_default())
-}
-
-impl Script {
-    /// Ties the script to a call: it is cancelled with it, and reports progress to it every 10 s.
-    #[must_use]
-    pub fn for_call(self, context: &CallContext) -> Self {
-        let listener = context.clone();
-        self.cancellation(context.cancellation()).on_activity(move |elapsed| {
-            listener.report_progress(&format!("still running after {} s", elapsed.as_secs()))
-        })
-    }
-}
-
-#[async_trait]
-impl Lifecycle for Pool {
-    async fn open_workspace(&self, task: &str, spec: &WorkspaceSpec) -> Result<(), ToolError> {
-        let spec = SandboxSpec { task: task.into(), image: spec.image.clone(), directory: spec.directory.clone() };
-        Ok(Pool::open_workspace(self, spec).await?)
-    }
-
-    async fn close_workspace(&self, task: &str) {
-        Pool::close_workspace(self, task).await;
-    }
-
-    async fn start_agent(&self, agent: &Agent) {
-        let lineage: Vec<&str> = std::iter::once(agent).chain(agent.ancestors()).map(Agent::id).collect();
-        self.inherit(agent.task(), &lineage);
-    }
-
-    async fn stop_agent(&self, agent: &Agent) {
-        if let Some(lease) = self.lease_if_open(agent.task()).await {
-            lease.kill_owned(&owner(agent)).await;
-        }
-    }
-
-    /// As with jobs, what a sub-agent left running passes to its parent.
-    async fn end_agent(&self, agent: &Agent) {
-        if agent.ancestors().next().is_none() {
-            self.stop_agent(agent).await;
-        }
-        Pool::end_agent(self, agent.task(), agent.id());
-    }
-
-    async fn shutdown(&self) {
-        Pool::shutdown(self).await;
-    }
+fn output_budget(pool: &Pool) -> Budget {
+    Budget::default().text_tokens(page_tokens_of(pool.setup()) + CLOSING_LINE_TOKENS)
 }

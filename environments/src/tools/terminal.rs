@@ -1,89 +1,97 @@
 //! The `terminal` tool.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use toolyard_protocol::{ToolError, ToolOutput, ToolResult, tool_error, tool_result};
-use toolyard_registry::{CallContext, CommandCheck, CommandGuard, Tool};
+use serde::Serialize;
+use tokio::time::Instant;
+use toolyard_protocol::{ToolOutput, ToolResult, tool_result};
+use toolyard_registry::{CallContext, Tool};
 
+use super::arguments::Args;
+use super::call::{as_terminal_failure, max_output_tokens};
 use super::meaning::exit_code_meaning;
+use super::prompt::ends_in_prompt;
 use super::sudo;
-use crate::jobs::{Jobs, Wake};
-use crate::{Ending, Error, Pool, Script, Shell};
+use crate::jobs::{JobRequest, RollingLog};
+use crate::pool::host::owner;
+use crate::shell::foreground::{Foreground, Presentation};
+use crate::{Ending, Error, Job, Jobs, Pool, Script, Shell};
 
-const MAX_COMMAND_BYTES: usize = 4 << 20;
-const MAX_WATCH_PATTERNS: usize = 32;
-const MAX_PATTERN_BYTES: usize = 1_000;
-const MAX_EXPANSIONS_LOOKED_UP: usize = 1_000;
-/// How long after its start a background job can still use `SUDO_PASSWORD`.
-const BACKGROUND_SUDO: Duration = Duration::from_secs(3_600);
+/// How long after its start a job can still use `SUDO_PASSWORD`.
+const JOB_SUDO_LIFETIME: Duration = Duration::from_secs(3_600);
+/// Stands for the output in the result of a job that has only just started.
+pub(super) const STARTED: &str = "The process was started in the background.";
 
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
-    /// The bash source to run.
-    command: String,
-    /// Return at once with a session_id for the process tool, and let the command run with no timeout.
-    #[serde(default)]
-    background: bool,
-    /// Seconds before the command and everything it started are killed.
-    #[schemars(range(min = 1))]
-    timeout: Option<u64>,
-    /// A directory for this command alone. The shell stays where it is.
-    workdir: Option<String>,
-    /// Run on a terminal, for programs that need one.
-    #[serde(default)]
-    pty: bool,
-    /// With background: be told when it ends, so that there is no need to poll.
-    #[serde(default)]
-    notify_on_complete: bool,
-    /// With background: be told when a line holds one of these texts, at most once in 15 s. For rare signals such as a
-    /// server being ready.
-    #[serde(default)]
-    watch_patterns: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Ran {
+/// The fields of a result. Those after `error` are left out unless they say something.
+#[derive(Default, Serialize)]
+struct Reply {
     output: String,
-    exit_code: i32,
+    #[serde(flatten)]
+    job: Option<JobFields>,
+    /// Null while a command that has yielded is running.
+    exit_code: Option<i32>,
+    /// Always null. Hermes's clients look for the field.
     error: (),
     #[serde(skip_serializing_if = "Option::is_none")]
-    exit_code_meaning: Option<&'static str>,
+    status: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code_meaning: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     full_output_path: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    approval: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    frames_dropped: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     sudo_auth_failed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    kill_failed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'static str>,
 }
 
 #[derive(Serialize)]
-struct Backgrounded {
-    output: &'static str,
+struct JobFields {
     session_id: String,
     pid: u32,
-    exit_code: i32,
-    error: (),
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<&'static str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     notify_on_complete: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     watch_patterns: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     watch_patterns_ignored: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    approval: Option<String>,
+}
+
+impl JobFields {
+    fn new(job: &Job, args: &Args) -> Self {
+        let ignored = "notify_on_complete is set, so the patterns are not watched.";
+        Self {
+            session_id: job.id().to_owned(),
+            pid: job.pid(),
+            notify_on_complete: job.record().notify_on_complete,
+            watch_patterns: job.record().watch_patterns.clone(),
+            watch_patterns_ignored: args.has_ignored_patterns().then_some(ignored),
+        }
+    }
 }
 
 pub(super) struct Terminal {
     pub(super) pool: Pool,
-    pub(super) jobs: Arc<Jobs>,
+    pub(super) jobs: Jobs,
+    pub(super) timeout_advice: TimeoutAdvice,
 }
+
+/// What a model is told to try after a timeout. It depends on the arguments and the tools that the model has.
+#[derive(Clone, Copy)]
+pub(super) struct TimeoutAdvice {
+    /// For a command that was waiting for an answer.
+    pub(super) at_prompt: &'static str,
+    pub(super) otherwise: &'static str,
+}
+
+pub(super) const TIMEOUT_ADVICE: TimeoutAdvice = TimeoutAdvice {
+    at_prompt: "Nothing can be typed here: run it with pty=true and background=true, and answer with process submit.",
+    otherwise: "Raise timeout, or use background=true.",
+};
 
 #[async_trait]
 impl Tool for Terminal {
@@ -93,134 +101,166 @@ impl Tool for Terminal {
 
     fn description(&self) -> String {
         let setup = self.pool.setup();
+        let yielding = match setup.settings.yield_after {
+            Some(seconds) => format!(" A command that still runs after {seconds} s goes on in the background."),
+            None => String::new(),
+        };
         format!(
             "Runs a bash command and returns its output (stdout and stderr together) and exit code. The directory, \
-             exported variables, functions and aliases carry over to later calls. Nothing can be typed into it. \
-             The timeout is {} s unless you ask for more, up to {} s. Output over {} characters keeps its start and \
-             end, and full_output_path names a file with the rest. For a server or a long job use background=true, \
-             and follow it with the process tool.",
+             exported variables, functions and aliases carry over to later calls. Nothing can be typed into it, and no \
+             editor or pager opens. The timeout is {} s unless you ask for more, up to {} s.{yielding} Output over {} \
+             characters keeps its start and end, and full_output_path names a file with the rest. For a server, a \
+             long job or an interactive program (add pty=true) use background=true, and follow it with the process tool.",
             setup.settings.timeout, setup.settings.max_foreground_timeout, setup.max_output_chars
         )
     }
 
     async fn call(&self, args: Args, context: &CallContext) -> ToolResult {
-        self.check_limits(&args)?;
-        let shell = self.pool.shell_for(context).await.map_err(not_run)?;
-        let approval = approve(&args, &shell, context).await.map_err(not_run)?;
-        let (workdir, owner) = (args.workdir.clone(), super::owner(context.agent()));
-        let script = Script { workdir, pty: args.pty, owner, ..Script::new(&args.command) }.for_call(context);
+        args.check_limits(&self.pool.setup().settings).map_err(as_terminal_failure)?;
+        let shell = self.pool.shell_for_command(context, args.timeout).await.map_err(as_terminal_failure)?;
+        let mut script = Script::new(&args.command).for_call(context);
+        script.workdir.clone_from(&args.workdir);
+        script.pty = args.pty;
+        script.owner = owner(context.agent());
         let result = if args.background {
-            self.background(args, shell, script, approval, context).await
+            self.run_in_background(&args, shell, script, context).await
         } else {
-            self.foreground(&args, &shell, script, approval).await
+            self.run_in_foreground(&args, shell, script, context).await
         };
-        result.map_err(|cause| not_run(cause.into()))
+        result.map_err(|cause| as_terminal_failure(cause.into_tool_error()))
     }
 }
 
 impl Terminal {
-    fn check_limits(&self, args: &Args) -> Result<(), ToolError> {
-        let most = self.pool.setup().settings.max_foreground_timeout;
-        let unusable = |pattern: &String| pattern.len() > MAX_PATTERN_BYTES || pattern.trim_end().contains('\n');
-        let refusal = if !args.background && args.timeout.is_some_and(|seconds| seconds > most) {
-            format!(
-                "timeout can be at most {most} s. For a longer command use background=true with notify_on_complete=true."
-            )
-        } else if args.command.len() > MAX_COMMAND_BYTES {
-            "The command is over 4 MiB. Put its data in a file with write_file.".into()
-        } else if args.watch_patterns.len() > MAX_WATCH_PATTERNS || args.watch_patterns.iter().any(unusable) {
-            format!(
-                "watch_patterns takes up to {MAX_WATCH_PATTERNS} texts, each one line of up to {MAX_PATTERN_BYTES} bytes."
-            )
-        } else {
-            return Ok(());
-        };
-        Err(not_run(tool_error(refusal)))
-    }
-
-    async fn foreground(
+    async fn run_in_background(
         &self,
         args: &Args,
-        shell: &Shell,
-        mut script: Script,
-        approval: Option<String>,
-    ) -> Result<ToolOutput, Error> {
-        let seconds = args.timeout.unwrap_or(self.pool.setup().settings.timeout);
-        let timeout = Duration::from_secs(seconds);
-        let _askpass = sudo::prepare(shell, &mut script, timeout).await?;
-        let outcome = shell.execute(script.timeout(timeout)).await?;
-        let (notice, exit_code_meaning) = match outcome.ending {
-            Ending::Exited(code) => (String::new(), exit_code_meaning(&args.command, code)),
-            Ending::TimedOut => {
-                (format!("[Timed out after {seconds} s. Raise timeout, or use background=true.]"), None)
-            }
-            Ending::Cancelled => ("[The command was cancelled.]".to_owned(), None),
-        };
-        let separator = if notice.is_empty() || outcome.output.is_empty() { "" } else { "\n" };
-        Ok(tool_result(Ran {
-            sudo_auth_failed: sudo::was_refused(&args.command, &outcome.output),
-            output: outcome.output + separator + &notice,
-            exit_code: outcome.ending.code(),
-            error: (),
-            exit_code_meaning,
-            full_output_path: outcome.saved_to,
-            approval,
-        }))
-    }
-
-    async fn background(
-        &self,
-        Args { notify_on_complete, mut watch_patterns, .. }: Args,
         shell: Shell,
         mut script: Script,
-        approval: Option<String>,
         context: &CallContext,
     ) -> Result<ToolOutput, Error> {
-        watch_patterns.retain(|pattern| !pattern.is_empty());
-        let ignored = notify_on_complete && !watch_patterns.is_empty();
-        let wake = if notify_on_complete { Wake::OnCompletion } else { Wake::OnPatterns(watch_patterns) };
-        let askpass = sudo::prepare(&shell, &mut script, BACKGROUND_SUDO).await?;
-        let job = self.jobs.start(shell, script, context, wake, askpass).await?;
-        let silent = !notify_on_complete && job.record.watch_patterns.is_empty();
-        Ok(tool_result(Backgrounded {
-            output: "The process was started in the background.",
-            session_id: job.record.id.clone(),
-            pid: job.record.pid,
-            exit_code: 0,
-            error: (),
-            hint: silent
-                .then_some("You will not be told when it ends. Use process wait, or notify_on_complete next time."),
-            notify_on_complete,
-            watch_patterns: job.record.watch_patterns.clone(),
-            watch_patterns_ignored: ignored.then_some("notify_on_complete is set, so the patterns are not watched."),
-            approval,
+        let askpass = sudo::prepare(&shell, &mut script, JOB_SUDO_LIFETIME).await?;
+        let job = self.jobs.start_in(shell, script, job_request(args, context), askpass).await?;
+        let is_silent = !job.record().notify_on_complete && job.record().watch_patterns.is_empty();
+        let hint = "You will not be told when it ends. Use process wait, or notify_on_complete next time.";
+        Ok(tool_result(Reply {
+            output: STARTED.into(),
+            job: Some(JobFields::new(&job, args)),
+            exit_code: Some(0),
+            hint: is_silent.then_some(hint),
+            ..Reply::default()
         }))
+    }
+
+    async fn run_in_foreground(
+        &self,
+        args: &Args,
+        shell: Shell,
+        mut script: Script,
+        context: &CallContext,
+    ) -> Result<ToolOutput, Error> {
+        let setup = self.pool.setup();
+        let timeout = Duration::from_secs(args.timeout.unwrap_or(setup.settings.timeout));
+        let yield_after = args.yield_after(&setup.settings).filter(|wait| context.may_start_jobs() && *wait < timeout);
+        let sudo_lifetime = if yield_after.is_some() { timeout.max(JOB_SUDO_LIFETIME) } else { timeout };
+        let askpass = sudo::prepare(&shell, &mut script, sudo_lifetime).await?;
+        let yield_plan = yield_after
+            .and_then(|wait| Instant::now().checked_add(wait))
+            .map(|deadline| (deadline, self.jobs.new_record(&shell, &script, &job_request(args, context))));
+
+        let presentation = Presentation {
+            form: args.form(),
+            secrets: context.host().secrets(),
+            max_tokens: max_output_tokens(setup, context),
+        };
+        let mut command = Foreground::start(&shell, script.timeout(timeout), presentation).await?;
+        if let Some((deadline, record)) = yield_plan {
+            let mut log = RollingLog::default();
+            if let Some(ending) = command.read_until(deadline, |text| log.push_and_roll(text)).await? {
+                return Ok(ended(args, &shell, command, ending, timeout, self.timeout_advice).await);
+            }
+            // An agent that has no room for another job keeps the command in the foreground.
+            if let Ok(slot) = self.jobs.take_slot(&record) {
+                let frames_dropped = command.has_dropped_frames();
+                let own_timeout = args.timeout.map(Duration::from_secs);
+                let (job, shown) =
+                    self.jobs.continue_as_job(shell, command, log, record, own_timeout, (slot, askpass)).await;
+                return Ok(tool_result(Reply {
+                    output: shown.text,
+                    job: Some(JobFields::new(&job, args)),
+                    status: Some("running"),
+                    full_output_path: shown.saved_to,
+                    frames_dropped,
+                    hint: Some("It is still running. Use process wait for the rest."),
+                    ..Reply::default()
+                }));
+            }
+        }
+        let ending = command.read_to_end().await?;
+        Ok(ended(args, &shell, command, ending, timeout, self.timeout_advice).await)
     }
 }
 
-async fn approve(args: &Args, shell: &Shell, context: &CallContext) -> Result<Option<String>, ToolError> {
-    let Some(guard) = context.host().service::<Arc<dyn CommandGuard>>() else { return Ok(None) };
-    let mut check = CommandCheck::default();
-    check.command = args.command.clone();
-    check.directory = shell.resolve(args.workdir.as_deref().unwrap_or_default());
-    check.home = shell.home().to_owned();
-    check.temp_dir = shell.temp_dir().to_owned();
-    check.variables = variables_named(&args.command, shell);
-    check.isolated = shell.capabilities().isolated;
-    guard.check(&check, context).await
+fn job_request(args: &Args, context: &CallContext) -> JobRequest {
+    let agent = context.agent();
+    JobRequest {
+        task: agent.task().to_owned(),
+        agents: std::iter::once(agent).chain(agent.ancestors()).map(|agent| agent.id().to_owned()).collect(),
+        wake: args.wake(),
+        form: args.form(),
+        secrets: context.host().secrets(),
+    }
 }
 
-/// The exports that a command expands, and the two that `~` and `mktemp` read.
-fn variables_named(command: &str, shell: &Shell) -> BTreeMap<String, String> {
-    let expanded = command.split('$').skip(1).filter_map(|after| {
-        after.trim_start_matches('{').split(|next: char| !next.is_ascii_alphanumeric() && next != '_').next()
-    });
-    let names: BTreeSet<&str> = expanded.take(MAX_EXPANSIONS_LOOKED_UP).chain(["HOME", "TMPDIR"]).collect();
-    // Bash sets `IFS` and `OLDPWD` itself, and a name with a leading underscore may carry over without being exported.
-    let exported = names.into_iter().filter(|name| !matches!(*name, "IFS" | "OLDPWD") && !name.starts_with('_'));
-    exported.filter_map(|name| Some((name.to_owned(), shell.variable(name)?))).collect()
+/// Makes the result of a foreground command that has ended.
+async fn ended(
+    args: &Args,
+    shell: &Shell,
+    command: Foreground,
+    ending: Ending,
+    timeout: Duration,
+    advice: TimeoutAdvice,
+) -> ToolOutput {
+    let notice = match ending {
+        Ending::Exited(_) => None,
+        Ending::TimedOut => Some(timeout_notice(&command, timeout, advice)),
+        Ending::Cancelled => Some("[The command was cancelled.]".to_owned()),
+    };
+    let outcome = command.finish(ending).await;
+    let exit_code_meaning = match ending {
+        Ending::Exited(code) => {
+            let shortage = shell.memory_shortage(code, &outcome.output).await;
+            shortage.or_else(|| exit_code_meaning(&args.command, code).map(str::to_owned))
+        }
+        Ending::TimedOut | Ending::Cancelled => None,
+    };
+    let sudo_auth_failed = sudo::was_refused(&args.command, &outcome.output);
+
+    let mut output = outcome.output;
+    let kill_notice = outcome.kill_failure.as_ref().map(|failure| format!("[The kill failed: {failure}]"));
+    for line in notice.into_iter().chain(kill_notice) {
+        if !output.is_empty() {
+            output.push('\n');
+        }
+        output.push_str(&line);
+    }
+    tool_result(Reply {
+        output,
+        exit_code: Some(ending.code()),
+        exit_code_meaning,
+        full_output_path: outcome.saved_to,
+        frames_dropped: outcome.frames_dropped,
+        sudo_auth_failed,
+        kill_failed: outcome.kill_failure.is_some(),
+        ..Reply::default()
+    })
 }
 
-fn not_run(error: ToolError) -> ToolError {
-    error.with("output", "").with("exit_code", -1).with("status", "error")
+fn timeout_notice(command: &Foreground, timeout: Duration, advice: TimeoutAdvice) -> String {
+    let seconds = timeout.as_secs();
+    let view = command.view_at_timeout();
+    if view.is_full_screen || ends_in_prompt(&view.last_lines) {
+        return format!("[Timed out after {seconds} s, waiting at a prompt. {}]", advice.at_prompt);
+    }
+    format!("[Timed out after {seconds} s. {}]", advice.otherwise)
 }

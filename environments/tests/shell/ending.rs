@@ -1,12 +1,14 @@
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use toolyard_environments::*;
 
 use crate::support::{Kind, Rig, eventually, is_running, on_both};
 
 /// A child that ignores SIGTERM, a daemon in a session of its own, and an orphan with no environment.
-const TREE: &str = "(trap '' TERM; exec sleep 60) & a=$!; b=$(setsid sleep 60 >/dev/null & echo $!)
-    c=$(env -i sleep 60 >/dev/null & echo $!); printf 'so far'; echo $$ $a $b $c >pids; wait";
+const TREE: &str = "(trap '' TERM; exec sleep 600) & a=$!; b=$(setsid sleep 600 >/dev/null & echo $!)
+    c=$(env -i sleep 600 >/dev/null & echo $!); printf 'so far'; echo $$ $a $b $c >pids; wait";
 
 async fn alive(rig: &Rig) -> usize {
     rig.line_in("pids").await.split(' ').filter(|pid| is_running(pid)).count()
@@ -14,7 +16,7 @@ async fn alive(rig: &Rig) -> usize {
 
 on_both! {
     async fn a_cancellation_ends_the_whole_tree_and_nothing_else(rig) {
-        let bystander = rig.run("sleep 60 & echo $!").await;
+        let bystander = rig.run("sleep 600 & echo $!").await;
         let token = CancellationToken::new();
         let cancel = async {
             assert_eq!(alive(rig).await, 4);
@@ -28,8 +30,28 @@ on_both! {
         assert!(!is_running(&bystander));
     }
 
+    async fn many_kills_share_a_few_scripts_and_each_is_cleaned_up_after(rig) {
+        let shell = rig.shell().await;
+        let token = CancellationToken::new();
+        let commands = (0..12).map(|number| {
+            let script = Script::new(format!("echo $$ >pid{number}; exec sleep 600")).cancellation(&token);
+            shell.execute(script.after_kill(format!("rm {}/pid{number}", quote(&rig.folder))))
+        });
+        let cancel = async {
+            let pids = join_all((0..12).map(async |number| rig.line_in(&format!("pid{number}")).await)).await;
+            rig.run("true").await;
+            token.cancel();
+            pids
+        };
+        let (outcomes, pids) = tokio::join!(join_all(commands), cancel);
+        assert!(outcomes.into_iter().all(|outcome| outcome.unwrap().ending == Ending::Cancelled));
+        assert!(!pids.iter().any(|pid| is_running(pid)));
+        assert!(rig.counts.kill_scripts.load(SeqCst) <= 4);
+        assert_eq!(rig.run("ls").await, "");
+    }
+
     async fn a_shutdown_ends_survivors_that_show_no_marker(rig) {
-        let started = "(sleep 60; touch late) & echo $!; (env -i sleep 60 & echo $!); env -i setsid sleep 60 & echo $!";
+        let started = "(sleep 600; touch late) & echo $!; (env -i sleep 600 & echo $!); env -i setsid sleep 600 & echo $!";
         let survivors = rig.run(started).await;
         assert_eq!(survivors.lines().filter(|pid| is_running(pid)).count(), 3);
         rig.pool.shutdown().await;
@@ -53,14 +75,19 @@ on_both! {
     async fn a_script_dropped_as_it_starts_leaves_no_process_or_file(rig) {
         let shell = rig.shell().await;
         for milliseconds in [0, 1, 2, 4, 8, 16, 32] {
-            let plain = Script::new("echo $$ >>pids; exec sleep 60");
+            let plain = Script::new("echo $$ >>pids; exec sleep 600");
             for script in [plain.clone(), plain.pty()] {
                 _ = tokio::time::timeout(Duration::from_millis(milliseconds), shell.execute(script)).await;
             }
         }
-        let pids = || std::fs::read_to_string(format!("{}/pids", rig.folder)).unwrap_or_default();
+        // The scripts above may all have been dropped before they wrote a thing. This one certainly was not.
+        tokio::select! {
+            _ = shell.execute(Script::new("echo $$ >>pids; echo >began; exec sleep 600").pty()) => panic!("it ended"),
+            _ = rig.line_in("began") => {}
+        }
+        let pids = || std::fs::read_to_string(format!("{}/pids", rig.folder)).unwrap();
         let names = || std::fs::read_dir(&rig.folder).unwrap().map(|entry| entry.unwrap().file_name());
-        eventually("the scripts to end", || !pids().lines().any(is_running)).await;
+        eventually("the scripts to end", || !pids().lines().any(is_running) && rig.processes_with("600").is_empty()).await;
         eventually("their files to go", || !names().any(|name| name.to_string_lossy().starts_with("toolyard."))).await;
     }
 
@@ -72,6 +99,18 @@ on_both! {
         };
         assert_eq!(tokio::join!(rig.execute(Script::new(TREE)), shutdown).0.ending, Ending::Cancelled);
         assert!(rig.pool.shell("default", "main").await.is_err());
+    }
+
+    async fn a_shutdown_ends_a_survivor_whose_first_thread_has_ended(rig) {
+        let program = "import ctypes, threading, time\n\
+            threading.Thread(target=time.sleep, args=(600,)).start()\n\
+            ctypes.CDLL(None).pthread_exit(None)";
+        let path = quote(std::env::var("PATH").unwrap());
+        let pid = rig.run(&format!("PATH={path} python3 -c {} >/dev/null & echo $!", quote(program))).await;
+        let threads = || std::fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count);
+        eventually("Python's first thread has ended", || !is_running(&pid) && threads() == 2).await;
+        rig.pool.shutdown().await;
+        assert!(threads() < 2);
     }
 
     async fn a_command_that_signals_its_own_group_harms_only_itself(rig) {
@@ -96,25 +135,35 @@ async fn a_lost_launcher_fails_the_call_once() {
     rig.pool.shutdown().await;
 }
 
-#[test]
-fn a_host_that_vanishes_leaves_only_its_raw_scripts_to_finish() {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let rig = Rig::new(Kind::Local, |_| {});
-    let survivor = runtime().block_on(async {
-        let shell = rig.shell().await;
-        let write = format!(
-            "cd {}; echo >began; for n in {{1..600}}; do [ -e gate ] && break; sleep 0.1; done; echo whole >written",
-            quote(&rig.folder)
-        );
-        tokio::spawn(async move { shell.raw(Script::new(write)).await });
-        rig.line_in("began").await;
-        rig.run("sleep 60 & echo $!").await
-    });
-    runtime().block_on(async {
-        eventually("the survivor to end", || !is_running(&survivor)).await;
-        std::fs::write(format!("{}/gate", rig.folder), "").unwrap();
-        assert_eq!(rig.line_in("written").await, "whole");
-    });
+#[tokio::test]
+async fn a_kill_that_fails_is_reported() {
+    let rig = Rig::new(Kind::Launcher, |_| {});
+    let shell = rig.shell().await;
+    let mut running = shell.start(Script::new("echo $$ >pids; exec sleep 600")).await.unwrap();
+    let pid = rig.line_in("pids").await;
+    rig.faults.refuse_kills.store(true, SeqCst);
+    running.stop();
+    assert_eq!(running.next().await, Ok(Output::End(Ending::Cancelled)));
+    let failure = running.kill_failure().unwrap();
+    assert_eq!(failure.kind(), ErrorKind::KillFailed);
+    assert!(failure.to_string().contains("The line is busy."), "{failure}");
+    assert!(is_running(&pid));
+
+    rig.faults.refuse_kills.store(false, SeqCst);
+    rig.pool.shutdown().await;
+    assert!(!is_running(&pid));
+}
+
+#[tokio::test]
+async fn a_backend_that_stalls_in_spawn_meets_a_deadline() {
+    let rig = Rig::new(Kind::Launcher, |_| {});
+    let shell = rig.shell().await;
+    rig.faults.stall_commands.store(true, SeqCst);
+    tokio::time::pause();
+    let stalled = shell.execute(Script::new("true").timeout(Duration::from_secs(30))).await.unwrap_err();
+    tokio::time::resume();
+    assert!(stalled.may_have_run() && stalled.to_string().contains("did not start the command in 30 s"), "{stalled}");
+    rig.pool.shutdown().await;
 }
 
 #[tokio::test]

@@ -13,9 +13,7 @@ async fn agents_share_one_environment_unless_their_task_has_a_workspace() {
     let rig = Rig::new(Kind::Launcher, |_| {});
     tokio::join!(rig.run("cd /"), pwd(&rig.pool, "default", "a"), pwd(&rig.pool, "other", "b"));
     assert_eq!((pwd(&rig.pool, "default", "a").await, rig.counts.opened.load(SeqCst)), (rig.folder.clone(), 1));
-    let mut spec = SandboxSpec::new("own");
-    spec.directory = Some("/usr".into());
-    rig.pool.open_workspace(spec).await.unwrap();
+    rig.pool.open_workspace(SandboxSpec::new("own").with_directory("/usr")).await.unwrap();
     assert_eq!((pwd(&rig.pool, "own", "c").await.as_str(), rig.counts.opened.load(SeqCst)), ("/usr", 2));
     rig.pool.close_workspace("own").await;
     assert_eq!(rig.counts.closed.load(SeqCst), 1);
@@ -25,23 +23,39 @@ async fn agents_share_one_environment_unless_their_task_has_a_workspace() {
     assert_eq!(rig.counts.closed.load(SeqCst), 2);
 }
 
+/// Uses another environment and waits until it is reclaimed. Whatever was idle before has then had its turn too.
+async fn let_a_lifetime_pass(rig: &Rig) {
+    let closed = rig.counts.closed.load(SeqCst);
+    rig.pool.open_workspace(SandboxSpec::new("witness")).await.unwrap();
+    pwd(&rig.pool, "witness", "main").await;
+    eventually("the witness to be reclaimed", || rig.counts.closed.load(SeqCst) > closed).await;
+}
+
 #[tokio::test]
-async fn an_idle_environment_is_reclaimed_and_its_agents_keep_their_state() {
+async fn an_environment_is_reclaimed_only_when_idle_and_its_agents_keep_their_state() {
     let rig = Rig::new(Kind::Launcher, |setup| setup.settings.lifetime_seconds = 1);
-    let server = rig.run("cd /usr; export KEPT=1; sleep 1.6; sleep 60 >/dev/null & echo $!").await;
-    tokio::time::sleep(std::time::Duration::from_millis(1_600)).await;
-    assert!(rig.counts.closed.load(SeqCst) == 0 && is_running(&server));
+    let command = "echo >began; until [ -e go ]; do sleep 0.1; done; \
+                   cd /usr; export KEPT=1; sleep 600 >/dev/null & echo $!";
+    let let_it_finish = async {
+        rig.line_in("began").await;
+        let_a_lifetime_pass(&rig).await;
+        std::fs::write(format!("{}/go", rig.folder), "").unwrap();
+    };
+    let (server, ()) = tokio::join!(rig.run(command), let_it_finish);
+    let_a_lifetime_pass(&rig).await;
+    assert!(is_running(&server));
+    assert_eq!(rig.counts.closed.load(SeqCst), 2);
+
     rig.run(&format!("kill {server}")).await;
-    eventually("the reclaim", || rig.counts.closed.load(SeqCst) == 1).await;
-    assert_eq!((rig.run("echo $KEPT $PWD").await.as_str(), rig.counts.opened.load(SeqCst)), ("1 /usr", 2));
+    eventually("the reclaim", || rig.counts.closed.load(SeqCst) == 3).await;
+    assert_eq!(rig.run("echo $KEPT $PWD").await, "1 /usr");
     rig.pool.shutdown().await;
 }
 
 #[tokio::test]
 async fn a_backend_without_images_refuses_a_workspace_that_names_one() {
     let pool = Pool::new(Setup::new(Settings::default(), "unused", Default::default())).unwrap();
-    let mut spec = SandboxSpec::new("own");
-    spec.image = Some("python:3.13".into());
+    let spec = SandboxSpec::new("own").with_image("python:3.13");
     assert!(matches!(pool.open_workspace(spec).await, Err(Error::Unsupported(what)) if what.starts_with("images")));
 }
 

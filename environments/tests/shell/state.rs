@@ -48,6 +48,16 @@ on_both! {
         assert_eq!(rig.run("printenv HOSTNAME POSIXLY_CORRECT").await, "1: ");
     }
 
+    async fn a_large_state_is_kept_and_changed_like_a_small_one(rig) {
+        rig.run("for n in {1..600}; do export V$n=$n; eval \"f$n() { echo $n; }\"; done; _PRIVATE=kept").await;
+        let change = "trap 'echo $V9 $(f9)' EXIT; export V1=one NEW=new; unset V2; export -n V3
+            f1() { echo one; }; unset -f f2; export -f f3; added() { echo added; }";
+        assert_eq!(rig.run(change).await, "9 9");
+        let show = "echo $V1 ${V2-gone} ${V3-gone} $V600 $NEW $_PRIVATE; f1; type -t f2; bash -c f3; f600; added";
+        assert_eq!(rig.run(show).await, "one gone gone 600 new kept\none\n3\n600\nadded");
+        assert_eq!(rig.run("compgen -e V | wc -l; compgen -A function f | wc -l").await, "598\n599");
+    }
+
     async fn errors_count_lines_from_the_commands_first(rig) {
         assert_eq!(rig.run("true\nno_such_program").await, "127: bash: line 2: no_such_program: command not found");
         assert!(rig.run("echo 'open").await.starts_with("2: "));

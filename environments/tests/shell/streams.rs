@@ -50,7 +50,7 @@ on_both! {
         let litter = "cd ${P%/*}; touch -d '8 days ago' $P; touch mine output-{1..60}.txt; touch -d yesterday mine";
         rig.run(&format!("P={path}; {litter}")).await;
         let path = rig.execute(Script::new("yes | head -c 12000000")).await.saved_to.unwrap();
-        assert_eq!(rig.run(&format!("wc -c <{path}; ls | wc -l; ls mine")).await, "10485760\n52\nmine");
+        assert_eq!(rig.run(&format!("wc -c <{path}; ls | wc -l; ls mine")).await, "10485760\n51\nmine");
     }
 
     async fn a_pty_is_a_controlling_terminal_and_keeps_state(rig) {
@@ -65,7 +65,8 @@ on_both! {
         assert_eq!(outcome.output, "1 cat\nxterm");
         assert_eq!(rig.run("printenv PAGER TERM").await, "1: ");
         rig.execute(Script::new("export PAGER=more").pty()).await;
-        assert_eq!(rig.execute(Script::new("echo $PAGER").pty()).await.output, "more");
+        assert_eq!(rig.execute(Script::new("echo $PAGER").pty()).await.output, "cat");
+        assert_eq!(rig.run("echo $PAGER").await, "more");
     }
 }
 
@@ -76,5 +77,30 @@ async fn channels_are_reused() {
         assert_eq!(rig.shell().await.raw(Script::new("cat").stdin("x")).await.unwrap().stdout, b"x");
     }
     assert!(rig.counts.channels.load(Ordering::SeqCst) < 15);
+    rig.pool.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_script_that_never_started_is_reported_as_unavailable() {
+    let rig = Rig::new(Kind::Local, |_| {});
+    let shell = rig.shell().await;
+    let refusals = [
+        shell.execute(Script::new("touch ran\0")).await.err(),
+        shell.start(Script::new("touch ran").workdir(".\0")).await.err(),
+    ];
+    for refusal in refusals {
+        assert!(matches!(&refusal, Some(Error::Unavailable(message)) if message.contains("NUL")), "{refusal:?}");
+    }
+    assert_eq!(rig.run("ls").await, "");
+    rig.pool.shutdown().await;
+}
+
+#[tokio::test]
+async fn an_option_that_does_not_suit_the_way_of_running_is_dropped() {
+    let rig = Rig::new(Kind::Local, |_| {});
+    let raw = rig.shell().await.raw(Script::new("cat; echo done").streaming_stdin().workdir("/absent")).await;
+    assert_eq!(&raw.unwrap().stdout[..], b"done\n");
+    let lenient = rig.execute(Script::new("cat; echo done").streaming_stdin().max_output(1)).await;
+    assert_eq!(lenient.output, "done");
     rig.pool.shutdown().await;
 }

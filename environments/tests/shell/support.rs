@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use toolyard_environments::*;
@@ -44,12 +44,76 @@ pub(crate) struct Counts {
     pub(crate) opened: AtomicUsize,
     pub(crate) closed: AtomicUsize,
     pub(crate) channels: AtomicUsize,
+    pub(crate) kill_scripts: AtomicUsize,
+}
+
+/// The ways in which a test can make the launcher's backend misbehave.
+#[derive(Default)]
+pub(crate) struct Faults {
+    pub(crate) refuse_kills: AtomicBool,
+    pub(crate) stall_commands: AtomicBool,
+    pub(crate) stall_close: AtomicBool,
+    /// Cuts the connection of the watchdog that is running.
+    pub(crate) cut_watchdog: tokio::sync::Notify,
+}
+
+struct Faulty {
+    launcher: Launcher,
+    counts: Arc<Counts>,
+    faults: Arc<Faults>,
+}
+
+#[async_trait]
+impl Backend for Faulty {
+    async fn spawn(&self, request: SpawnRequest) -> Result<Box<dyn Process>, Error> {
+        match request.role {
+            Role::Reaper if self.faults.refuse_kills.load(Ordering::SeqCst) => {
+                return Err(Error::Unavailable("The line is busy.".into()));
+            }
+            Role::Reaper => _ = self.counts.kill_scripts.fetch_add(1, Ordering::SeqCst),
+            Role::User if self.faults.stall_commands.load(Ordering::SeqCst) => std::future::pending().await,
+            Role::Watchdog => {
+                let process = self.launcher.spawn(request).await?;
+                return Ok(Box::new(Cuttable { process, faults: Arc::clone(&self.faults) }));
+            }
+            _ => {}
+        }
+        self.launcher.spawn(request).await
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        self.launcher.close().await?;
+        if self.faults.stall_close.load(Ordering::SeqCst) {
+            std::future::pending().await
+        }
+        Ok(())
+    }
+}
+
+struct Cuttable {
+    process: Box<dyn Process>,
+    faults: Arc<Faults>,
+}
+
+#[async_trait]
+impl Process for Cuttable {
+    async fn next(&mut self) -> Result<Event, Error> {
+        tokio::select! {
+            event = self.process.next() => event,
+            () = self.faults.cut_watchdog.notified() => Err(Error::Lost("the line was cut".into())),
+        }
+    }
+
+    fn take_stdin(&mut self) -> Option<StdinWriter> {
+        self.process.take_stdin()
+    }
 }
 
 #[derive(Clone)]
 struct Loopback {
     variables: BTreeMap<String, String>,
     counts: Arc<Counts>,
+    faults: Arc<Faults>,
 }
 
 #[async_trait]
@@ -75,20 +139,20 @@ impl Provider for Loopback {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let mut capabilities = Capabilities::default();
-        (capabilities.stdin, capabilities.pty) = (true, true);
-        capabilities
+        Capabilities::default().with(Capability::Stdin).with(Capability::Pty)
     }
 
     async fn open(&self, _: &SandboxSpec, _: Progress) -> Result<Arc<dyn Backend>, Error> {
         self.counts.opened.fetch_add(1, Ordering::SeqCst);
-        Ok(Arc::new(Launcher::new(self.clone())))
+        let launcher = Launcher::new(self.clone());
+        Ok(Arc::new(Faulty { launcher, counts: Arc::clone(&self.counts), faults: Arc::clone(&self.faults) }))
     }
 }
 
 pub(crate) struct Rig {
     pub(crate) pool: Pool,
     pub(crate) counts: Arc<Counts>,
+    pub(crate) faults: Arc<Faults>,
     pub(crate) folder: String,
     _guard: tempfile::TempDir,
 }
@@ -104,12 +168,14 @@ impl Rig {
         setup.settings.daemon_term_grace_seconds = 0.2;
         adjust(&mut setup);
         let counts = Arc::<Counts>::default();
-        let loopback = Loopback { variables: setup.variables.clone(), counts: Arc::clone(&counts) };
+        let faults = Arc::<Faults>::default();
+        let loopback =
+            Loopback { variables: setup.variables.clone(), counts: Arc::clone(&counts), faults: Arc::clone(&faults) };
         let pool = match kind {
             Kind::Local => Pool::new(setup).unwrap(),
             Kind::Launcher => Pool::with_provider(setup, Arc::new(loopback)),
         };
-        Self { pool, counts, folder, _guard: guard }
+        Self { pool, counts, faults, folder, _guard: guard }
     }
 
     pub(crate) async fn shell(&self) -> Shell {
@@ -129,6 +195,18 @@ impl Rig {
         }
     }
 
+    /// The ids of this rig's processes that have this word among their arguments. Its own `HOME` tells them apart.
+    pub(crate) fn processes_with(&self, word: &str) -> Vec<String> {
+        let home = format!("HOME={}", self.folder);
+        let holds = |pid: &str, file: &str, wanted: &str| {
+            let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+            bytes.split(|byte| *byte == 0).any(|found| found == wanted.as_bytes())
+        };
+        let names = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        let pids = names.filter(|name| name.parse::<u32>().is_ok());
+        pids.filter(|pid| holds(pid, "cmdline", word) && holds(pid, "environ", &home)).collect()
+    }
+
     /// Waits for a file to hold a whole line, and returns it.
     pub(crate) async fn line_in(&self, name: &str) -> String {
         let read = || std::fs::read_to_string(format!("{}/{name}", self.folder)).unwrap_or_default();
@@ -138,7 +216,7 @@ impl Rig {
 }
 
 pub(crate) async fn eventually(what: &str, holds: impl Fn() -> bool) {
-    for _ in 0..3_000 {
+    for _ in 0..9_000 {
         if holds() {
             return;
         }
