@@ -1,165 +1,93 @@
-//! Checks the syntax of what was written, on the host.
+//! Checks the syntax of what was written, on the host, and decides whether the edit is to blame for an error.
 
-use std::collections::HashSet;
-
-use saphyr_parser::{Event, Parser, ScalarStyle};
-use serde::Serialize;
-use serde::de::IgnoredAny;
-
-use super::extension;
+use super::names::extension;
+pub(crate) use super::syntax::Lint;
+use super::syntax::{json, json_with_comments, python, toml, yaml};
 use crate::fuzzy::BOM;
 
 const MAX_LINT_BYTES: usize = 1 << 20;
-/// Python itself gives up at 200.
-const MAX_PYTHON_NESTING: usize = 2_000;
-/// Freeing a syntax tree recurses once for each level, and a level can be a single byte of source.
-const STACK_PER_BYTE: usize = 512;
-const LENIENT_JSON: [&str; 7] =
+/// The starts of the names of `.json` files whose readers allow comments.
+const JSON_WITH_COMMENTS: [&str; 7] =
     ["tsconfig", "jsconfig", "devcontainer", ".devcontainer", ".eslintrc", "deno.", "pyrightconfig"];
+/// How the tags of Go templates, Jinja, ERB and `envsubst` open and close.
+const TEMPLATE_TAGS: [(&str, &str); 4] = [("{{", "}}"), ("{%", "%}"), ("<%", "%>"), ("${", "}")];
+/// A tag within a line stands for a value or for a name.
+const TAG_FILLERS: [&str; 2] = ["1", "a"];
+const TEMPLATE: Lint = Lint::Skipped { message: "No syntax check for a template." };
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-pub(crate) enum Lint {
-    Ok,
-    Error { output: String },
-    Skipped { message: &'static str },
-}
+type Checker = fn(&str) -> Lint;
 
-/// `before` is what the file held, to tell a new error from an old one.
+/// Checks a file's new text. `before` is what the file held, to tell a new error from an old one.
 pub(crate) fn lint(path: &str, before: Option<&str>, text: &str) -> Lint {
-    match check(path, text) {
-        Lint::Error { output } if before.is_some_and(|before| matches!(check(path, before), Lint::Error { .. })) => {
-            Lint::Error { output: format!("{output} (the file already had a syntax error before this change)") }
+    let Some(checker) = checker_for(path) else {
+        return Lint::Skipped { message: "No syntax check for this kind of file." };
+    };
+    let check = |text: &str| {
+        if text.len() > MAX_LINT_BYTES {
+            return Lint::Skipped { message: "No syntax check for a file over 1 MiB." };
         }
-        lint => lint,
+        checker(text.strip_prefix(BOM).unwrap_or(text))
+    };
+    let outcome = check(text);
+    let Lint::Error { output } = &outcome else { return outcome };
+
+    let outcome_before = before.filter(|before| !before.is_empty()).map(check);
+    // A file that parsed is no template, unless it lies where templates are kept and only happened to parse.
+    let may_be_template = outcome_before != Some(Lint::Ok) || path.contains("/templates/");
+    // Tags can also stand harmlessly in a string. They are the cause only if the error goes, or moves, without them.
+    let differs_with = |filler| without_template_tags(text, filler).is_some_and(|untagged| check(&untagged) != outcome);
+    if may_be_template && TAG_FILLERS.into_iter().any(differs_with) {
+        return TEMPLATE;
     }
+    if matches!(outcome_before, Some(Lint::Error { .. })) {
+        return Lint::Error { output: format!("{output} (the file already had a syntax error before this change)") };
+    }
+    outcome
 }
 
-fn check(path: &str, text: &str) -> Lint {
-    let text = text.strip_prefix(BOM).unwrap_or(text);
+fn checker_for(path: &str) -> Option<Checker> {
     let name = path.rsplit('/').next().unwrap_or(path);
-    let lenient = path.contains("/.vscode/") || LENIENT_JSON.iter().any(|start| name.starts_with(start));
-    let checker: fn(&str) -> Lint = match extension(path).as_str() {
-        "py" | "pyi" | "pyw" => python,
-        "json" if lenient => |text| json(&without_comments(text)),
-        "jsonc" => |text| json(&without_comments(text)),
-        "json" | "ipynb" | "geojson" => json,
-        "yaml" | "yml" => yaml,
-        "toml" => toml,
-        _ => return Lint::Skipped { message: "No syntax check for this kind of file." },
-    };
-    if text.len() > MAX_LINT_BYTES {
-        Lint::Skipped { message: "No syntax check for a file over 1 MiB." }
-    } else {
-        checker(text)
+    let allows_comments = path.contains("/.vscode/") || JSON_WITH_COMMENTS.iter().any(|start| name.starts_with(start));
+    match extension(path).as_str() {
+        "py" | "pyi" | "pyw" => Some(python),
+        "json" if allows_comments => Some(json_with_comments),
+        "jsonc" => Some(json_with_comments),
+        "json" | "ipynb" | "geojson" => Some(json),
+        "yaml" | "yml" => Some(yaml),
+        "toml" => Some(toml),
+        _ => None,
     }
 }
 
-fn error_at(text: &str, offset: usize, problem: impl std::fmt::Display) -> Lint {
-    let before = &text[..text.floor_char_boundary(offset)];
-    let column = before.chars().rev().take_while(|character| *character != '\n').count() + 1;
-    Lint::Error { output: format!("line {}, column {column}: {problem}", before.matches('\n').count() + 1) }
-}
-
-fn python(text: &str) -> Lint {
-    const TOO_DEEP: Lint = Lint::Skipped { message: "No syntax check for code that is nested this deeply." };
-    let (mut depth, mut prefixes) = (0_usize, 0);
-    for byte in text.bytes().filter(|byte| !byte.is_ascii_whitespace()) {
-        depth = (depth + usize::from(b"([{".contains(&byte))).saturating_sub(usize::from(b")]}".contains(&byte)));
-        prefixes = if b"-+~*".contains(&byte) { prefixes + 1 } else { 0 };
-        if depth.max(prefixes) > MAX_PYTHON_NESTING {
-            return TOO_DEEP;
-        }
-    }
-    let parse = || match ruff_python_parser::parse_module(text) {
-        Ok(_) => Lint::Ok,
-        Err(error) => error_at(text, error.location.start().into(), &error.error),
-    };
-    let thread = std::thread::Builder::new().stack_size((2 << 20) + STACK_PER_BYTE * text.len());
-    std::thread::scope(|scope| thread.spawn_scoped(scope, parse).ok()?.join().ok()).unwrap_or(TOO_DEEP)
-}
-
-fn json(text: &str) -> Lint {
-    serde_json::from_str::<IgnoredAny>(text)
-        .map_or_else(|error| Lint::Error { output: error.to_string() }, |_| Lint::Ok)
-}
-
-fn yaml(text: &str) -> Lint {
-    // For each open collection, its keys if it is a mapping, and how many nodes it has had.
-    let mut open: Vec<(Option<HashSet<_>>, usize)> = Vec::new();
-    for parsed in Parser::new_from_str(text) {
-        let (event, span) = match parsed {
-            Ok(parsed) => parsed,
-            Err(error) => return Lint::Error { output: error.to_string() },
-        };
-        if let (Event::Scalar(key, style, _, None), Some((Some(keys), nodes))) = (&event, open.last_mut())
-            && nodes.is_multiple_of(2)
-            && key != "<<"
-            && !keys.insert((key.clone(), *style == ScalarStyle::Plain && !is_plain_string(key)))
-        {
-            // Most loaders would silently keep only the last value.
-            return Lint::Error { output: format!("line {}: duplicate key {key:.100}", span.start.line()) };
-        }
-        match event {
-            Event::MappingStart(..) => open.push((Some(HashSet::new()), 0)),
-            Event::SequenceStart(..) => open.push((None, 0)),
-            Event::MappingEnd | Event::SequenceEnd => _ = open.pop(),
-            _ => {}
-        }
-        if let (Event::Scalar(..) | Event::Alias(_) | Event::MappingEnd | Event::SequenceEnd, Some((_, nodes))) =
-            (event, open.last_mut())
-        {
-            *nodes += 1;
-        }
-    }
-    Lint::Ok
-}
-
-/// Whether a YAML scalar means the same with and without quotes.
-fn is_plain_string(scalar: &str) -> bool {
-    scalar.starts_with(|first: char| first.is_alphabetic() || "_/$".contains(first))
-        && !["true", "false", "null", "yes", "no", "on", "off"].iter().any(|word| scalar.eq_ignore_ascii_case(word))
-}
-
-fn toml(text: &str) -> Lint {
-    match toml::de::DeTable::parse(text) {
-        Ok(_) => Lint::Ok,
-        Err(error) => error_at(text, error.span().map_or(0, |span| span.start), error.message()),
-    }
-}
-
-/// Blanks comments and trailing commas, and keeps every position.
-fn without_comments(text: &str) -> String {
-    let mut bytes = text.as_bytes().to_vec();
-    let (mut at, mut comma) = (0, None);
-    while at < bytes.len() {
-        let until = |end: &str| text[at + 2..].find(end).map_or(text.len(), |length| at + 2 + length + end.len());
-        let comment_end = match bytes[at..] {
-            [b'/', b'/', ..] => until("\n"),
-            [b'/', b'*', ..] => until("*/"),
-            _ => at,
-        };
-        if comment_end > at {
-            bytes[at..comment_end].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-            at = comment_end;
-            continue;
-        }
-        match bytes[at] {
-            b',' => comma = Some(at),
-            b'}' | b']' => comma.take().into_iter().for_each(|comma| bytes[comma] = b' '),
-            b'"' => {
-                comma = None;
-                at += 1;
-                while bytes.get(at).is_some_and(|byte| *byte != b'"') {
-                    at += if bytes[at] == b'\\' { 2 } else { 1 };
-                }
+/// Returns the text with its template tags overwritten, or nothing if it has no tag. Every other
+/// character keeps its position.
+fn without_template_tags(text: &str, filler: &str) -> Option<String> {
+    let mut untagged = text.to_owned();
+    for (opener, closer) in TEMPLATE_TAGS {
+        let mut position = 0;
+        while let Some(distance) = untagged[position..].find(opener) {
+            let start = position + distance;
+            let inside = start + opener.len();
+            let Some(length) = untagged[inside..].find(closer) else { break };
+            let end = inside + length;
+            position = end + closer.len();
+            // `{{"a": 1}}` is JSON with doubled braces.
+            if untagged[inside..end].trim_start().starts_with('"') {
+                continue;
             }
-            byte if !byte.is_ascii_whitespace() => comma = None,
-            _ => {}
+            let before = untagged[..start].trim_end_matches([' ', '\t']);
+            if before.is_empty() || before.ends_with('\n') {
+                // A tag that starts its line is most likely a statement, which leaves nothing behind.
+                let blank = |byte| if byte == b'\n' { '\n' } else { ' ' };
+                let blanks: String = untagged[start..position].bytes().map(blank).collect();
+                untagged.replace_range(start..position, &blanks);
+            } else {
+                untagged.replace_range(start..inside, &filler.repeat(opener.len()));
+                untagged.replace_range(end..position, &filler.repeat(closer.len()));
+            }
         }
-        at += 1;
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    (untagged != text).then_some(untagged)
 }
 
 #[cfg(test)]
@@ -190,11 +118,43 @@ mod tests {
     }
 
     #[test]
+    fn a_template_is_not_blamed() {
+        for (path, template) in [
+            ("svc.yaml", "{{- if .Values.on }}\nkind: Service\n{{- end }}\n"),
+            ("svc.yaml", "{{ if .a }}\nport: 1\n{{ else }}\nport: 2\n{{ end }}\n"),
+            ("state.yml", "{% for user in users %}\n- {{ user }}\n{% endfor %}\n"),
+            ("database.yml", "<% if ci %>\npool: 5\n<% end %>\n"),
+            ("app.json", "{\"port\": {{ port }}}"),
+            ("app.json", "{\"port\": ${PORT}}"),
+            ("app.json", "{\n  {% if debug %}\n  \"a\": 1\n  {% endif %}\n}"),
+            ("app.toml", "[{{ name }}]\n"),
+            ("setup.py", "from {{ cookiecutter.package }} import main\n"),
+        ] {
+            assert_eq!(lint(path, None, template), TEMPLATE, "{template}");
+            assert_eq!(lint(path, Some(template), &format!("{template}\n")), TEMPLATE, "{template}");
+        }
+        assert_eq!(lint("chart/templates/a.yaml", Some("a: 1\n"), "{{- if .b }}\na: 1\n{{- end }}\n"), TEMPLATE);
+    }
+
+    #[test]
+    fn a_real_error_is_reported_beside_what_looks_like_a_template() {
+        for (path, before, text) in [
+            ("ci.yml", None, "key: ${{ secrets.KEY }}\nb: c: d\n"),
+            ("play.yml", None, "name: \"{{ item }}\"\nb: c: d\n"),
+            ("play.yml", Some("shell: ls\n"), "shell: {{ program }} -l\n"),
+            ("a.py", None, "page = '{% block body %}'\ndef f(:\n"),
+            ("a.json", None, "{{\"a\": 1}}"),
+        ] {
+            assert!(matches!(lint(path, before, text), Lint::Error { .. }), "{text}");
+        }
+    }
+
+    #[test]
     fn deep_nesting_overflows_no_stack() {
         for (piece, count) in [("(", 100_000), ("-", 100_000), ("1+", 100_000), ("a.", 100_000), ("not ", 5_000)] {
             assert!(!matches!(lint("a.py", None, &(piece.repeat(count) + "x")), Lint::Error { .. }), "{piece}");
         }
-        for path in ["a.json", "a.yaml", "a.toml"] {
+        for path in ["a.json", "a.jsonc", "a.yaml", "a.toml"] {
             let start = if path == "a.toml" { "a = " } else { "" };
             assert!(
                 matches!(lint(path, None, &(start.to_owned() + &"[".repeat(100_000))), Lint::Error { .. }),

@@ -1,13 +1,16 @@
 //! Turns a file's bytes into text, and text back into exactly such bytes.
 
+use std::borrow::Cow;
+
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use similar::DiffTag;
 
+pub(crate) use super::binary::is_binary;
 use super::charset::{declared, detected, named};
+use super::wide::{Wide, WideText};
 use crate::fuzzy::BOM;
 use crate::fuzzy::change::diff;
 
-const SNIFF_BYTES: usize = 8_192;
 /// An invalid byte in a UTF-8 file is carried as this private-use character plus its value.
 const STRAY_BASE: u32 = 0x10_ff00;
 
@@ -17,11 +20,7 @@ enum Codec {
     Utf8,
     /// UTF-8 with a few invalid bytes.
     DamagedUtf8,
-    /// UTF-16 or UTF-32.
-    Wide {
-        bytes: usize,
-        big_endian: bool,
-    },
+    Wide(Wide),
     Legacy(&'static Encoding),
 }
 
@@ -29,147 +28,172 @@ enum Codec {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Format {
     codec: Codec,
-    bom: bool,
+    has_bom: bool,
     /// Lines end in a lone carriage return, which the text shows as a newline.
-    carriage_returns: bool,
-    /// Some bytes have no place in the text, so it cannot be written back.
-    pub(crate) lossy: bool,
+    has_cr_line_ends: bool,
+    is_lossy: bool,
+    is_guessed: bool,
 }
 
-/// The text, without its BOM, or nothing for a binary file.
+/// Returns the text of a file without its BOM, and how it is stored. A binary file has neither.
 pub(crate) fn decode(bytes: &[u8]) -> Option<(String, Format)> {
-    let (mut text, codec, lossy) = match wide_codec(bytes) {
-        Some((width, big_endian)) => {
-            let (text, lossy) = decode_wide(bytes, width, big_endian);
-            (text, Codec::Wide { bytes: width, big_endian }, lossy)
-        }
+    let (mut text, mut format) = match Wide::of(bytes) {
+        Some(wide) => decode_wide(bytes, wide)?,
         None if is_binary(bytes) => return None,
-        None => {
-            let (text, codec) = decode_narrow(bytes);
-            (text, codec, false)
-        }
+        None => decode_narrow(bytes),
     };
-    if text[..text.floor_char_boundary(SNIFF_BYTES)].contains('\0') {
-        return None;
-    }
-    let bom = text.starts_with(BOM);
-    if bom {
+    format.has_bom = text.starts_with(BOM);
+    if format.has_bom {
         text.drain(..BOM.len());
     }
-    let carriage_returns = !text.contains('\n') && text.contains('\r');
-    if carriage_returns {
+    format.has_cr_line_ends = !text.contains('\n') && text.contains('\r');
+    if format.has_cr_line_ends {
         text = text.replace('\r', "\n");
     }
-    Some((text, Format { codec, bom, carriage_returns, lossy }))
+    Some((text, format))
 }
 
-/// Lines cut from a large file, for showing only.
-pub(crate) fn decode_lines(bytes: &[u8]) -> String {
+/// Decodes lines that were cut out of a large file. The result is only fit to be shown.
+pub(crate) fn decode_lines(bytes: &[u8]) -> (String, Format) {
     // A line that was cut inside a character is no sign of another encoding.
-    let is_utf8 = |line: &[u8]| !std::str::from_utf8(line).is_err_and(|error| error.error_len().is_some());
-    let text = match bytes.split(|byte| *byte == b'\n').all(is_utf8) {
-        true => String::from_utf8_lossy(bytes).into_owned(),
-        false => decode_narrow(bytes).0,
+    let is_utf8 = |line: &[u8]| std::str::from_utf8(line).is_ok() || ends_inside_a_character(line);
+    let (text, format) = if bytes.split(|byte| *byte == b'\n').all(is_utf8) {
+        (String::from_utf8_lossy(bytes).into_owned(), Format::default())
+    } else {
+        decode_narrow(bytes)
     };
-    text.strip_prefix(BOM).unwrap_or(&text).to_owned()
+    (text.strip_prefix(BOM).unwrap_or(&text).to_owned(), format)
 }
 
-fn wide_codec(bytes: &[u8]) -> Option<(usize, bool)> {
-    match bytes {
-        [0xff, 0xfe, 0, 0, ..] => return Some((4, false)),
-        [0, 0, 0xfe, 0xff, ..] => return Some((4, true)),
-        [0xff, 0xfe, ..] => return Some((2, false)),
-        [0xfe, 0xff, ..] => return Some((2, true)),
-        _ => {}
+fn decode_wide(bytes: &[u8], wide: Wide) -> Option<(String, Format)> {
+    let WideText { text, is_lossy } = wide.decode(bytes);
+    if is_binary(text.as_bytes()) {
+        return None;
     }
-    // Without a BOM, UTF-16 shows by being mostly printable ASCII with a zero beside each byte.
-    let (units, odd) = bytes[..bytes.len().min(SNIFF_BYTES)].as_chunks::<2>();
-    let fits = |big_endian: bool| {
-        let values =
-            || units.iter().map(|unit| if big_endian { u16::from_be_bytes(*unit) } else { u16::from_le_bytes(*unit) });
-        values().all(|value| value > 0xff || !is_control(value as u8))
-            && 2 * values().filter(|value| *value < 0x80).count() > units.len()
-    };
-    let plausible = odd.is_empty() && units.len() > 1 && units.as_flattened().contains(&0);
-    [false, true].into_iter().find(|big_endian| plausible && fits(*big_endian)).map(|big_endian| (2, big_endian))
+    let is_guessed = !text.starts_with(BOM);
+    Some((text, Format { is_lossy, is_guessed, ..Format::of(Codec::Wide(wide)) }))
 }
 
-fn is_control(byte: u8) -> bool {
-    byte < b' ' && !matches!(byte, 0x07..=b'\r' | 0x1a | 0x1b)
-}
-
-fn is_binary(bytes: &[u8]) -> bool {
-    let start = &bytes[..bytes.len().min(SNIFF_BYTES)];
-    let invalid = std::str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
-    let controls = || start.iter().filter(|byte| is_control(**byte)).count();
-    start.contains(&0) || (invalid && (start.starts_with(b"%PDF-") || 25 * controls() > start.len()))
-}
-
-fn decode_wide(bytes: &[u8], width: usize, big_endian: bool) -> (String, bool) {
-    let push = |value: u32, byte: &u8| value << 8 | u32::from(*byte);
-    let value = |unit: &[u8]| if big_endian { unit.iter().fold(0, push) } else { unit.iter().rfold(0, push) };
-    let units = bytes.chunks_exact(width).map(value);
-    let mut lossy = !bytes.len().is_multiple_of(width);
-    let mut or_replacement = |character: Option<char>| {
-        lossy |= character.is_none();
-        character.unwrap_or(char::REPLACEMENT_CHARACTER)
-    };
-    let text = match width {
-        2 => {
-            char::decode_utf16(units.map(|unit| unit as u16)).map(|character| or_replacement(character.ok())).collect()
-        }
-        _ => units.map(|unit| or_replacement(char::from_u32(unit))).collect(),
-    };
-    (text, lossy)
-}
-
-fn stray_byte(character: char) -> Option<u8> {
-    u8::try_from(u32::from(character).checked_sub(STRAY_BASE)?).ok()
-}
-
-/// Whatever is guessed, encoding the text again gives the same bytes.
-fn decode_narrow(bytes: &[u8]) -> (String, Codec) {
+/// Decodes UTF-8 or a legacy encoding. Whatever is guessed, encoding the text again gives the same bytes.
+fn decode_narrow(bytes: &[u8]) -> (String, Format) {
     if let Ok(text) = std::str::from_utf8(bytes) {
-        return (text.to_owned(), Codec::Utf8);
+        return (text.to_owned(), Format::default());
     }
-    let valid =
-        || bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|character| !character.is_ascii());
-    let invalid = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
-    let is_cut_short = std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none());
-    let mostly_valid = valid().count() > invalid - usize::from(is_cut_short);
-    if (bytes.starts_with(BOM.as_bytes()) || mostly_valid) && valid().all(|c| stray_byte(c).is_none()) {
-        let stray = |byte: &u8| char::from_u32(STRAY_BASE + u32::from(*byte));
-        let text =
-            bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(stray)));
-        return (text.collect(), Codec::DamagedUtf8);
+    if is_damaged_utf8(bytes) {
+        return (decode_damaged_utf8(bytes), Format::of(Codec::DamagedUtf8));
     }
-    let round_trip = |encoding: &'static Encoding| {
+    let decode_faithfully = |encoding: &'static Encoding| {
         let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?;
-        (encoding.encode(&text).0 == bytes).then(|| (text.into_owned(), Codec::Legacy(encoding)))
+        let (encoded_again, _, _) = encoding.encode(&text);
+        (encoded_again == bytes).then(|| (text.to_string(), encoding))
     };
-    // Windows-1252 gives every byte a character of its own.
-    let any_bytes = || (WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(), Codec::Legacy(WINDOWS_1252));
-    named(bytes).and_then(round_trip).or_else(|| round_trip(detected(bytes))).unwrap_or_else(any_bytes)
+    let decoded = named(bytes).and_then(decode_faithfully).or_else(|| decode_faithfully(detected(bytes)));
+    let (text, encoding) = decoded.unwrap_or_else(|| {
+        // Windows-1252 gives every byte a character of its own.
+        let (text, _) = WINDOWS_1252.decode_without_bom_handling(bytes);
+        (text.into_owned(), WINDOWS_1252)
+    });
+    let is_guessed = declared(&text) != Some(encoding);
+    (text, Format { is_guessed, ..Format::of(Codec::Legacy(encoding)) })
+}
+
+/// Whether the bytes are valid UTF-8 up to a last character that is not whole.
+fn ends_inside_a_character(bytes: &[u8]) -> bool {
+    std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none())
+}
+
+/// Whether bytes that are not valid UTF-8 have a BOM, or more sound characters beyond ASCII than faults.
+fn is_damaged_utf8(bytes: &[u8]) -> bool {
+    let mut sound_characters = 0;
+    let mut faults = 0;
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars().filter(|character| !character.is_ascii()) {
+            if stray_byte(character).is_some() {
+                // It could not be told from a carried byte when the text is encoded again.
+                return false;
+            }
+            sound_characters += 1;
+        }
+        faults += usize::from(!chunk.invalid().is_empty());
+    }
+    faults -= usize::from(ends_inside_a_character(bytes));
+    bytes.starts_with(BOM.as_bytes()) || sound_characters > faults
+}
+
+fn decode_damaged_utf8(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().filter_map(|byte| char::from_u32(STRAY_BASE + u32::from(*byte))));
+    }
+    text
+}
+
+fn encode_damaged_utf8(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    for character in text.chars() {
+        match stray_byte(character) {
+            Some(byte) => bytes.push(byte),
+            None => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes
+}
+
+/// Returns the invalid byte that a character carries, if it carries one.
+fn stray_byte(character: char) -> Option<u8> {
+    let value = u32::from(character).checked_sub(STRAY_BASE)?;
+    u8::try_from(value).ok()
+}
+
+/// Fails with a character that the encoding cannot hold.
+fn encode_legacy(text: &str, encoding: &'static Encoding) -> Result<Vec<u8>, char> {
+    let encode = |text: &str| {
+        let (bytes, _, lacks_a_character) = encoding.encode(text);
+        (!lacks_a_character).then(|| bytes.into_owned())
+    };
+    encode(text).ok_or_else(|| {
+        let is_lacking = |character: &char| !character.is_ascii() && encode(&character.to_string()).is_none();
+        text.chars().find(is_lacking).unwrap_or(char::REPLACEMENT_CHARACTER)
+    })
 }
 
 impl Format {
-    /// The encoding's name, unless it is UTF-8.
+    fn of(codec: Codec) -> Self {
+        Self { codec, ..Self::default() }
+    }
+
+    /// Returns the encoding's name, unless it is UTF-8.
     pub(crate) fn encoding(self) -> Option<String> {
         match self.codec {
             Codec::Utf8 | Codec::DamagedUtf8 => None,
-            Codec::Wide { bytes, big_endian } => {
-                Some(format!("UTF-{}{}", 8 * bytes, if big_endian { "BE" } else { "LE" }))
-            }
+            Codec::Wide(wide) => Some(wide.name().to_owned()),
             Codec::Legacy(encoding) => Some(encoding.name().to_owned()),
         }
     }
 
-    /// The format for a text that goes from `old` to `new`. Only its declaration tells what an ASCII file is stored as.
-    /// Fails with the name that `new` declares, if the edit makes a true declaration false.
+    /// Whether the encoding was worked out from the bytes, because no BOM or declaration gives it.
+    pub(crate) fn is_guessed(self) -> bool {
+        self.is_guessed
+    }
+
+    /// Whether some bytes have no place in the text, so that it cannot be written back.
+    pub(crate) fn is_lossy(self) -> bool {
+        self.is_lossy
+    }
+
+    /// Whether the encoding is UTF-16 or UTF-32.
+    pub(crate) fn is_wide(self) -> bool {
+        matches!(self.codec, Codec::Wide(_))
+    }
+
+    /// Returns the format for a text that goes from `old` to `new`, since only its declaration tells what an ASCII file
+    /// is stored as. Fails with the name that `new` declares, if the edit makes a true declaration false.
     pub(crate) fn for_edit(self, old: &str, new: &str) -> Result<Self, &'static str> {
-        let Some(wanted) = declared(new).filter(|_| !self.bom && !old.is_empty() && !new.is_ascii()) else {
+        if self.has_bom || old.is_empty() || new.is_ascii() {
             return Ok(self);
-        };
+        }
+        let Some(wanted) = declared(new) else { return Ok(self) };
         match self.codec {
             Codec::Utf8 if wanted != UTF_8 && old.is_ascii() => Ok(Self { codec: Codec::Legacy(wanted), ..self }),
             Codec::Legacy(stored) if stored != wanted && declared(old) == Some(stored) => Err(wanted.name()),
@@ -177,60 +201,54 @@ impl Format {
         }
     }
 
-    /// Fails with a character that the encoding cannot hold.
+    /// Returns the bytes that store a text in this format. Fails with a character that the encoding cannot hold.
     pub(crate) fn encode(self, text: &str) -> Result<Vec<u8>, char> {
-        let mut text = [if self.bom { BOM } else { "" }, text].concat();
-        if self.carriage_returns {
-            text = text.replace("\r\n", "\r").replace('\n', "\r");
+        let mut text = Cow::Borrowed(text);
+        if self.has_bom {
+            text = [BOM, &text].concat().into();
         }
-        let mut bytes = Vec::new();
+        if self.has_cr_line_ends {
+            text = text.replace("\r\n", "\r").replace('\n', "\r").into();
+        }
         match self.codec {
-            Codec::Utf8 => return Ok(text.into_bytes()),
-            Codec::DamagedUtf8 => text.chars().for_each(|character| match stray_byte(character) {
-                Some(byte) => bytes.push(byte),
-                None => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
-            }),
-            Codec::Wide { bytes: width, big_endian } => {
-                match width {
-                    2 => bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes)),
-                    _ => bytes.extend(text.chars().flat_map(|character| u32::from(character).to_le_bytes())),
-                }
-                if big_endian {
-                    bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse);
-                }
-            }
-            Codec::Legacy(encoding) => {
-                let (encoded, _, unmappable) = encoding.encode(&text);
-                if unmappable {
-                    let lacks = |character: &char| encoding.encode(character.encode_utf8(&mut [0; 4])).2;
-                    return Err(text.chars().find(lacks).unwrap_or(char::REPLACEMENT_CHARACTER));
-                }
-                bytes = encoded.into_owned();
-            }
+            Codec::Utf8 => Ok(text.into_owned().into_bytes()),
+            Codec::DamagedUtf8 => Ok(encode_damaged_utf8(&text)),
+            Codec::Wide(wide) => Ok(wide.encode(&text)),
+            Codec::Legacy(encoding) => encode_legacy(&text, encoding),
         }
-        Ok(bytes)
     }
 
-    /// Whole new content for a file that held `old`. Unless it brings carriage returns of its own,
-    /// its unchanged lines keep their endings and the others take the commoner one.
+    /// Gives whole new content the line endings of the text that it replaces, unless it has CRLF of its own.
     pub(crate) fn conform(self, old: &str, content: &str) -> String {
-        let content = if self.bom { content.strip_prefix(BOM).unwrap_or(content) } else { content };
-        let (all, windows) = (old.matches('\n').count(), old.matches("\r\n").count());
-        if windows == 0 || content.contains("\r\n") {
+        let content = if self.has_bom { content.strip_prefix(BOM).unwrap_or(content) } else { content };
+        let line_ends = old.matches('\n').count();
+        let crlf_ends = old.matches("\r\n").count();
+        if crlf_ends == 0 || content.contains("\r\n") {
             return content.to_owned();
         }
-        if windows == all {
+        if crlf_ends == line_ends {
             return content.replace('\n', "\r\n");
         }
-        let usual = if 2 * windows > all { "\r\n" } else { "\n" };
-        let (unix, originals) = (old.replace("\r\n", "\n"), old.split_inclusive('\n').collect::<Vec<_>>());
-        let [before, after] = [&unix, content].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let piece = |operation: &similar::DiffOp| match operation.as_tag_tuple() {
-            (DiffTag::Equal, from, _) => originals[from].concat(),
-            (_, _, to) => after[to].concat().replace('\n', usual),
-        };
-        diff(&before, &after).iter().map(piece).collect()
+        let usual_ending = if 2 * crlf_ends > line_ends { "\r\n" } else { "\n" };
+        with_mixed_endings(old, content, usual_ending)
     }
+}
+
+/// Gives each unchanged line of `content` the ending that it has in `old`, and the other lines the usual one.
+fn with_mixed_endings(old: &str, content: &str, usual_ending: &str) -> String {
+    let old_with_lf = old.replace("\r\n", "\n");
+    let stored_lines: Vec<&str> = old.split_inclusive('\n').collect();
+    let old_lines: Vec<&str> = old_with_lf.split_inclusive('\n').collect();
+    let new_lines: Vec<&str> = content.split_inclusive('\n').collect();
+    let mut text = String::with_capacity(content.len());
+    for operation in diff(&old_lines, &new_lines) {
+        if operation.tag() == DiffTag::Equal {
+            text += &stored_lines[operation.old_range()].concat();
+        } else {
+            text += &new_lines[operation.new_range()].concat().replace('\n', usual_ending);
+        }
+    }
+    text
 }
 
 #[cfg(test)]
@@ -253,7 +271,8 @@ mod tests {
             b"\xe9",
             b"\xf4\x8f\xbf\xa9",
         ];
-        let piece = prop_oneof![4 => prop::sample::select(known.to_vec()).prop_map(<[u8]>::to_vec), 1 => any::<u8>().prop_map(|x| vec![x])];
+        let known_piece = prop::sample::select(known.to_vec()).prop_map(<[u8]>::to_vec);
+        let piece = prop_oneof![4 => known_piece, 1 => any::<u8>().prop_map(|byte| vec![byte])];
         prop::collection::vec(piece, 0..24).prop_map(|pieces| pieces.concat())
     }
 
@@ -262,7 +281,7 @@ mod tests {
 
         #[test]
         fn whatever_decodes_encodes_to_the_same_bytes(bytes in pieces()) {
-            if let Some((text, format)) = decode(&bytes).filter(|(_, format)| !format.lossy) {
+            if let Some((text, format)) = decode(&bytes).filter(|(_, format)| !format.is_lossy) {
                 prop_assert_eq!(format.encode(&text), Ok(bytes));
             }
         }
@@ -284,6 +303,17 @@ mod tests {
             assert_eq!(decode(&encoding.encode(text).0).unwrap().0, text);
         }
         assert!(decode(b"caf\xc3\xa9 \xe6\x97").unwrap().0.starts_with("café "));
+    }
+
+    #[test]
+    fn an_encoding_is_a_guess_unless_the_file_declares_it() {
+        let is_guessed = |bytes: &[u8]| decode(bytes).unwrap().1.is_guessed();
+        assert!(is_guessed(b"Ren\x8e,Z\x9frich\n"));
+        assert!(is_guessed(b"open(name, encoding='latin-1') # caf\xe9\n"));
+        assert!(is_guessed(b"a\0b\0"));
+        assert!(!is_guessed(b"# coding: latin-1\ncaf\xe9\n"));
+        assert!(!is_guessed(b"\xff\xfea\0b\0"));
+        assert!(!is_guessed("café".as_bytes()));
     }
 
     #[test]

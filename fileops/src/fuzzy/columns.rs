@@ -3,28 +3,34 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::change::{Change, Row};
+use super::change::Change;
 use super::tokens::indent;
 
 /// The new lines of each here-document that the edit adds, with its closing word, which has to stand at the margin.
 pub(super) fn added_heredocs(change: &Change) -> Vec<Range<usize>> {
-    let (mut heredocs, mut opened) = (Vec::new(), HashMap::new());
+    let mut heredocs = Vec::new();
+    let mut start_by_word = HashMap::new();
     for row in &change.rows {
-        let (Row::Pair(_, new) | Row::Insert(new)) = *row else { continue };
+        let Some(new) = row.new_line() else { continue };
         let line = change.new[new];
-        if let Some(start) = opened.remove(line) {
-            opened.clear();
-            heredocs.extend((!change.leaves_alone(*row)).then_some(start..new + 1));
+        if let Some(start) = start_by_word.remove(line) {
+            start_by_word.clear();
+            if !change.leaves_alone(*row) {
+                heredocs.push(start..new + 1);
+            }
         } else if let Some(word) = heredoc_word(line) {
-            opened.entry(word).or_insert(new + 1);
+            start_by_word.entry(word).or_insert(new + 1);
         }
     }
     heredocs
 }
 
+/// The word after `<<`, which ends the here-document if this line starts one.
 pub(crate) fn heredoc_word(line: &str) -> Option<&str> {
-    let rest = line.split_once("<<")?.1.trim_start_matches([' ', '"', '\'', '\\']);
-    rest.split(|c: char| c != '_' && !c.is_ascii_alphanumeric()).next().filter(|word| !word.is_empty())
+    let (_, after) = line.split_once("<<")?;
+    let unquoted = after.trim_start_matches([' ', '"', '\'', '\\']);
+    let word = unquoted.split(|character: char| character != '_' && !character.is_ascii_alphanumeric()).next()?;
+    (!word.is_empty()).then_some(word)
 }
 
 /// The column of the key in a YAML list item such as `- name: x`. The item's other keys must start there too.

@@ -1,132 +1,198 @@
 //! The first strategy: the old text is there as it is, and the new text goes in as it is.
+//!
+//! The exceptions all come from an old text that leaves out some or all of its first line's indentation.
 
-use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::HashSet;
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 
-use super::change::{Change, Row};
+use super::change::Change;
+use super::edit::{Edit, MAX_ADDED_BYTES, Occurrences, Output};
+use super::endings::Endings;
+use super::excerpt::Matches;
+use super::margin::{self, Depths, LoneLine, margin_before};
+use super::place::Place;
 use super::refusal::{Reason, Refusal};
 use super::source::{Source, Splice};
-use super::tokens::{indent, is_blank};
-use super::{BOM, MAX_RESULT_BYTES, Occurrences};
+use super::strategy::Strategy;
+use super::tokens::is_blank;
+use super::{numbers, rewrite};
 
-/// The text with CRLF read as LF, since that is how a model was shown it.
-struct View<'a> {
-    text: Cow<'a, str>,
-    /// The offsets, in the view, of the newlines that lost a carriage return.
-    shortened: Vec<usize>,
+pub(super) enum Outcome {
+    Made(Edit),
+    /// The match began inside a line's indentation, by accident. A looser strategy can place the new lines better.
+    TooShallow(Edit),
+    NotFound,
 }
 
-impl<'a> View<'a> {
-    fn raw(text: &'a str) -> Self {
-        Self { text: text.into(), shortened: Vec::new() }
+pub(super) fn replace(text: &str, old: &str, new: &str, occurrences: Occurrences) -> Result<Outcome, Refusal> {
+    let (view, endings) = Endings::view(text, old, new);
+    let search = Search { text, view: &view, old, new, finder: Finder::new(old), source: OnceCell::new() };
+    let count = search.starts().count();
+    if count == 0 {
+        return Ok(Outcome::NotFound);
+    }
+    if occurrences == Occurrences::All && count > 1 {
+        if count.saturating_mul(new.len()) > MAX_ADDED_BYTES {
+            return Err(Reason::TooLarge.into());
+        }
+        return search.replace_at(search.starts(), endings, Occurrences::All).map(Outcome::Made);
+    }
+    let start = search.only_start(occurrences)?;
+    let edit = search.replace_at([start].into_iter(), endings, Occurrences::One)?;
+    let is_too_shallow = margin::is_too_shallow(margin_before(&view[..start]), old, new);
+    Ok(if is_too_shallow { Outcome::TooShallow(edit) } else { Outcome::Made(edit) })
+}
+
+struct Search<'a> {
+    text: &'a str,
+    /// The text as it is searched. The starts of matches are offsets into it.
+    view: &'a str,
+    old: &'a str,
+    new: &'a str,
+    finder: Finder<'a>,
+    /// The lines of the text. Most exact matches never need them.
+    source: OnceCell<Source<'a>>,
+}
+
+impl<'a> Search<'a> {
+    fn source(&self) -> &Source<'a> {
+        self.source.get_or_init(|| Source::new(self.text))
     }
 
-    fn unix(text: &'a str) -> Self {
-        let shortened: Vec<usize> = memmem::find_iter(text.as_bytes(), "\r\n").zip(0..).map(|(at, n)| at - n).collect();
-        Self { text: if shortened.is_empty() { text.into() } else { text.replace("\r\n", "\n").into() }, shortened }
+    /// The starts of the matches that do not overlap.
+    fn starts(&self) -> impl Iterator<Item = usize> {
+        self.finder.find_iter(self.view.as_bytes())
     }
 
-    fn original(&self, offset: usize) -> usize {
-        offset + self.shortened.partition_point(|at| *at < offset)
-    }
-}
-
-/// No splices means no match.
-pub(super) fn splices(text: &str, old: &str, new: &str, occurrences: Occurrences) -> Result<Vec<Splice>, Refusal> {
-    let unix_new = new.replace("\r\n", "\n");
-    let about_endings = old.contains('\r') || unix_new == old;
-    let view = if about_endings { View::raw(text) } else { View::unix(text) };
-    let finder = memmem::Finder::new(old);
-    let mut starts: Vec<usize> = finder.find_iter(view.text.as_bytes()).collect();
-    if let ([only], Occurrences::One) = (&starts[..], occurrences) {
-        let overlapping = finder.find(&view.text.as_bytes()[only + 1..]).map(|at| only + 1 + at);
-        starts.extend(overlapping);
-    }
-    let deletes_first_line = !is_blank(old.lines().next().unwrap_or_default())
-        && [new, &unix_new].iter().any(|kept| old.strip_suffix(kept).is_some_and(|gone| gone.ends_with('\n')));
-    // Left behind, a deleted line's indentation would push the next line in.
-    let left_behind = |at: usize| if deletes_first_line { margin_before(&view.text[..at]).len() } else { 0 };
-    let ranges = starts.iter().map(|at| view.original(at - left_behind(*at))..view.original(at + old.len()));
-    if starts.len() > 1 && occurrences == Occurrences::One {
-        let source = Source::new(text);
-        let places = ranges.map(|range| source.line_at(range.start)..source.line_at(range.end - 1) + 1);
-        return Err(Refusal::ambiguous(&source, places));
-    }
-    if starts.len().saturating_mul(new.len()) > MAX_RESULT_BYTES {
-        return Err(Reason::TooLarge.into());
-    }
-    if view.shortened.is_empty() || starts.is_empty() {
-        let keep_endings = about_endings || !text.contains('\n');
-        let windows_new = is_windows_edit(old, new).then(|| new.replace('\n', "\r\n"));
-        let new = windows_new.as_deref().unwrap_or(if keep_endings { new } else { &unix_new });
-        return Ok(ranges.map(|range| Splice { range, text: new.to_owned() }).collect());
-    }
-    let (source, change) = (Source::new(text), pieces(old, &unix_new));
-    let splice = |range: std::ops::Range<usize>| Splice {
-        text: with_endings(&source, source.line_at(range.start), &change),
-        range,
-    };
-    Ok(ranges.map(splice).collect())
-}
-
-/// The indentation that this text ends in, if its last line holds nothing else.
-fn margin_before(text: &str) -> &str {
-    let rest = text.trim_end_matches([' ', '\t']);
-    if rest.is_empty() || rest == BOM || rest.ends_with('\n') { &text[rest.len()..] } else { "" }
-}
-
-/// Whether a line typed without its indentation gets it twice, or gains a line right below that lands further out.
-/// Either may be meant.
-pub(super) fn may_be_misindented(before: &str, old: &str, new: &str) -> bool {
-    let margin = margin_before(before);
-    let is_outside = |line: &str| {
-        indent(line).len() < margin.len() && line.trim_start().starts_with(|first| !")]}<".contains(first))
-    };
-    let is_outdented = !old.trim_end().contains('\n') && new.lines().nth(1).is_some_and(is_outside);
-    !margin.is_empty() && indent(old).is_empty() && (is_outdented || indent(new) == margin)
-}
-
-/// A line typed with too little indentation still matches, from the middle of the file's. This says whether the new
-/// text has that margin too, so that its later lines would land too far out. `before` is what precedes the match.
-pub(super) fn is_too_shallow(before: &str, old: &str, new: &str) -> bool {
-    let (missed, typed) = (margin_before(before), indent(old));
-    let mut lines = new.lines().filter(|line| !is_blank(line));
-    let (Some(first), Some(second)) = (lines.next(), lines.next()) else { return false };
-    let opens_block = first.trim_end().ends_with([':', '{', '(', '[']);
-    let deepest = typed.len() + if opens_block { missed.len() } else { 0 };
-    let starts_inside = !missed.is_empty() && !typed.is_empty();
-    starts_inside
-        && !old.trim_end().contains('\n')
-        && indent(first) == typed
-        && (typed.len()..=deepest).contains(&indent(second).len())
-}
-
-/// Whether the old text was quoted with the file's CRLF, and the new one, though no mere conversion, typed with LF.
-fn is_windows_edit(old: &str, new: &str) -> bool {
-    let endings = old.matches("\r\n").count();
-    let all_crlf = endings > 0 && endings == old.matches('\n').count() && endings == old.matches('\r').count();
-    all_crlf && !new.contains('\r') && old.replace("\r\n", "\n") != new
-}
-
-fn pieces<'a>(old: &'a str, new: &'a str) -> Change<'a> {
-    let mut change = Change { old: old.split('\n').collect(), new: new.split('\n').collect(), ..Change::default() };
-    change.align(0..change.old.len(), 0..change.new.len());
-    change
-}
-
-/// Gives each new line the ending of the line it came from, or else of its neighbour.
-fn with_endings(source: &Source, first_line: usize, change: &Change) -> String {
-    let mut text = String::new();
-    let mut line = first_line;
-    for row in &change.rows {
-        line = row.old().map_or(line, |old| first_line + old);
-        if let Row::Pair(_, new) | Row::Insert(new) = *row {
-            text.push_str(change.new[new]);
-            if new + 1 < change.new.len() {
-                text.push_str(source.ending_near(line));
+    /// The start of the one match that is meant. There is at least one.
+    fn only_start(&self, occurrences: Occurrences) -> Result<usize, Refusal> {
+        let mut starts = self.starts();
+        let first = starts.next().ok_or(Reason::NotFound)?;
+        let mut overlapping = None;
+        if starts.next().is_none() {
+            overlapping = self.finder.find(&self.view.as_bytes()[first + 1..]).map(|at| first + 1 + at);
+            if overlapping.is_none() || occurrences == Occurrences::All {
+                return Ok(first);
             }
         }
+        let all = || self.starts().chain(overlapping);
+        // Text that is whole lines in one place, and the tail of deeper lines in all others, means the whole lines.
+        let mut others = all().filter(|start| !self.is_tail_of_deeper_line(*start));
+        if let Some(whole) = others.next()
+            && others.next().is_none()
+            && self.starts_line(whole)
+            && self.ends_line(whole)
+        {
+            return Ok(whole);
+        }
+        let source = Source::new(self.view);
+        let lines = |start: usize| source.line_at(start)..source.line_at(start + self.old.len() - 1) + 1;
+        Err(Refusal::ambiguous(&source, &all().map(lines).collect::<Matches>()))
     }
-    text
+
+    fn starts_line(&self, start: usize) -> bool {
+        start == 0 || self.view[..start].ends_with('\n')
+    }
+
+    fn ends_line(&self, start: usize) -> bool {
+        let rest = self.view[start + self.old.len()..].trim_start_matches([' ', '\t']);
+        self.old.ends_with('\n') || rest.is_empty() || rest.starts_with(['\n', '\r'])
+    }
+
+    fn is_tail_of_deeper_line(&self, start: usize) -> bool {
+        !is_blank(self.old) && !margin_before(&self.view[..start]).is_empty() && self.ends_line(start)
+    }
+
+    fn replace_at(
+        &self,
+        starts: impl Iterator<Item = usize>,
+        mut endings: Endings,
+        occurrences: Occurrences,
+    ) -> Result<Edit, Refusal> {
+        let is_one_of_many = occurrences == Occurrences::All;
+        let has_numbers = numbers::has_numbered_line(self.new);
+        let deletes_first_line = self.deletes_first_line();
+        let lone_line = LoneLine::new(self.old, self.new);
+        let old_is_blank = is_blank(self.old);
+        let mut output = Output::new(self.text);
+        let mut misindented = false;
+        let mut previous_end = 0;
+        for start in starts {
+            let end = start + self.old.len();
+            // Matches of blank text have no margin, and one long run of spaces would be read again for each.
+            let margin = if old_is_blank { "" } else { margin_before(&self.view[..start]) };
+            // Left behind, a deleted line's indentation would push the next line in.
+            let replaced_from = if deletes_first_line { start - margin.len() } else { start };
+            let range = endings.original_offset(replaced_from.max(previous_end))..endings.original_offset(end);
+            if has_numbers && previous_end == 0 {
+                self.check_no_line_numbers(start - margin.len(), range.start)?;
+            }
+            previous_end = end;
+            let depths = match &lone_line {
+                Some(line) if !margin.is_empty() && self.ends_line(start) => {
+                    Some(line.depths(margin, &self.view[..start], &self.view[end..]))
+                }
+                None if !deletes_first_line && margin::doubles_margin(margin, self.old, self.new) => {
+                    Some(Depths::Unclear)
+                }
+                // `replace_all` also meets its line deeper down, where the new lines have to follow it.
+                None if is_one_of_many
+                    && margin::is_too_shallow(margin, self.old, self.new)
+                    && self.ends_line(start) =>
+                {
+                    Some(Depths::FromMargin)
+                }
+                _ => None,
+            };
+            match depths {
+                Some(Depths::Unclear) => return Err(self.refusal_at(range.start, Reason::Nesting)),
+                Some(Depths::FromMargin) => {
+                    let splice = self.rewrite_line_at(range.start)?;
+                    output.replace(splice.range, &splice.text, Strategy::IndentationFlexible);
+                    continue;
+                }
+                Some(Depths::AsTyped) => {}
+                None => misindented |= margin::may_be_misindented(margin, self.old, self.new),
+            }
+            output.replace(range.clone(), &endings.new_text(range), Strategy::Exact);
+        }
+        Ok(Edit { misindented, ..output.finish() })
+    }
+
+    /// Whether the new text is the old one without its first lines.
+    fn deletes_first_line(&self) -> bool {
+        let drops_lines = |kept: &str| self.old.strip_suffix(kept).is_some_and(|gone| gone.ends_with('\n'));
+        let first_line = self.old.lines().next().unwrap_or_default();
+        !is_blank(first_line) && (drops_lines(self.new) || drops_lines(&self.new.replace("\r\n", "\n")))
+    }
+
+    fn refusal_at(&self, offset: usize, reason: Reason) -> Refusal {
+        let line = self.source().line_at(offset);
+        Refusal::at(reason, self.source(), line..line + 1)
+    }
+
+    /// Writes the new lines in place of the whole line at this offset, at that line's depth.
+    fn rewrite_line_at(&self, offset: usize) -> Result<Splice, Refusal> {
+        let source = self.source();
+        let change = Change { starts_line: true, ends_line: true, ..Change::between(self.old, self.new) };
+        let rank = source.rank_from(source.line_at(offset));
+        let place = Place::at_rank(source, &change, &[0], rank);
+        rewrite::rewrite(source, &change, &place).map_err(|reason| self.refusal_at(offset, reason))
+    }
+
+    /// Refuses numbered new lines for the match that is at `start` in the view, and at `offset` in the file.
+    fn check_no_line_numbers(&self, start: usize, offset: usize) -> Result<(), Refusal> {
+        let kept: HashSet<&str> = self.old.lines().collect();
+        // Inside a line, the new text's first characters start no line.
+        let whole_lines = self.new.lines().skip(usize::from(!self.starts_line(start)));
+        let written = whole_lines.filter(|line| !kept.contains(line) && !is_blank(line));
+        let first = self.source().line_at(offset);
+        let end = self.source().len().min(first + self.old.lines().count());
+        if numbers::are_pasted(self.source(), written, first..end) {
+            return Err(self.refusal_at(offset, Reason::LineNumbers));
+        }
+        Ok(())
+    }
 }

@@ -1,272 +1,207 @@
 //! Learns from the matched lines how the model's indentation maps to the file's.
-
-use std::cell::OnceCell;
+//!
+//! The hard part is the first line, whose indentation a model often drops or pads while it types the others rightly.
+//! Each example gives the depths of the old lines as typed, of the file's lines, and of the new lines as typed, and
+//! then the depths that are written: `old 0 4, file 4 8, new 0 4 4 ⇒ 4 8 8`.
 
 use super::change::{Change, Row};
-use super::locate::Place;
+use super::place::Place;
+use super::scale::{Level, Scale, shared_depths};
 use super::source::Source;
-use super::tokens::{indent, is_blank};
+use super::tokens::{closes_block, indent, is_blank, opens_block};
 
-const TAB_WIDTHS: [usize; 3] = [4, 8, 2];
-const UNITS: [&str; 5] = ["\t", "    ", "  ", "   ", "        "];
-const UNIT_WIDTHS: [usize; 4] = [2, 3, 4, 8];
+/// The steps that so many files use that a new line typed at one of them says nothing about the model's margin.
+const USUAL_SPACES: [&str; 2] = ["    ", "  "];
 
-/// One line's indentation, as typed and as found.
-type Level<'a> = (&'a str, &'a str);
-
-fn width(indent: &str, tab: usize) -> usize {
-    indent.chars().map(|character| if character == '\t' { tab } else { 1 }).sum()
-}
-
-fn agree(levels: &[Level]) -> bool {
-    levels.iter().all(|(typed, found)| typed == found)
-}
-
+/// How to indent the new lines of one place.
 pub(super) struct Indents<'a> {
-    /// The first line, where its indentation says nothing about the others: cut off, dropped or stray.
-    pub(super) edge: Option<Level<'a>>,
-    /// Absent when the new text is already indented as the file is.
+    /// The first line's level, where it says nothing about the other lines because it was dropped or is stray.
+    pub(super) odd_first: Option<Level<'a>>,
+    /// The conversion for the other lines. There is none when they are already indented as the file is.
     scale: Option<Scale<'a>>,
 }
 
 impl<'a> Indents<'a> {
-    /// Fails if the block's nesting is not the file's.
-    pub(super) fn learn(source: &'a Source, change: &'a Change, place: &Place, at: &[Option<usize>]) -> Option<Self> {
-        let found = |line: usize| indent(place.text(source, line));
-        let levels: Vec<Level> = change
-            .filled()
-            .iter()
-            .zip(&place.filled)
-            .map(|(old, line)| (indent(change.old[*old]), found(*line)))
-            .collect();
-        let literal = |edge| Some(Self { edge, scale: None });
-        let Some((&first, rest)) = levels.split_first() else { return literal(None) };
-        let new: Vec<&str> = change.new.iter().copied().filter(|line| !is_blank(line)).collect();
-        let scale = |levels: &[Level<'a>]| Scale::new(source, levels, &new);
-        let scaled = |edge, scale: Option<Scale<'a>>| scale.map(|scale| Self { edge, scale: Some(scale) });
-        if place.prefix > 0 {
-            return if agree(rest) { literal(None) } else { scaled(None, scale(rest)) };
-        }
-        if agree(&levels) {
-            return literal(None);
-        }
-        let whole = scale(&levels);
-        let new_agrees = change.rows.iter().all(|row| match *row {
-            Row::Pair(old, new) if !is_blank(change.new[new]) => at[old].map(found) == Some(indent(change.new[new])),
-            _ => true,
-        });
-        if whole.is_some() && new_agrees && first.0 != first.1 && new.first().map(|line| indent(line)) == Some(first.1)
-        {
-            return literal(None);
-        }
-        if rest.is_empty() {
-            return match lone_line(source, change, first, &new)? {
-                Lone::Edge => literal(Some(first)),
-                Lone::Stray => scaled(Some(first), scale(&[("", first.1)])),
-                Lone::Level => scaled(None, whole),
-            };
-        }
-        let one_off = first.0.strip_suffix(first.1) == Some(" ") || first.1.strip_suffix(first.0) == Some(" ");
-        if agree(rest) && (first.0.is_empty() || one_off || whole.is_none()) {
-            return literal(Some(first));
-        }
-        // The first line may have lost its indentation, if the others show depths of their own.
-        let has_depth = rest.iter().any(|level| !level.0.is_empty());
-        let dropped = scale(rest).filter(|_| first.0.is_empty() && !first.1.is_empty() && has_depth);
-        // A later new line at the margin could be meant as level with the first.
-        let margin_is_clear =
-            rest.iter().any(|level| level.0.is_empty()) || new.iter().skip(1).all(|line| !indent(line).is_empty());
-        match (whole, dropped) {
-            (Some(whole), Some(dropped)) if dropped.is_proportional() && !whole.explains_every_depth() => {
-                scaled(Some(first), Some(dropped))
-            }
-            (None, Some(dropped)) if margin_is_clear && (dropped.is_proportional() || remainders(rest).is_some()) => {
-                scaled(Some(first), Some(dropped))
-            }
-            (Some(whole), Some(dropped)) if !whole.is_regular() && !whole.agrees_with(&dropped, &new) => None,
-            (whole, _) => scaled(None, whole),
-        }
+    pub(super) const AS_TYPED: Self = Self { odd_first: None, scale: None };
+
+    fn scaled(scale: Scale<'a>) -> Self {
+        Self { odd_first: None, scale: Some(scale) }
     }
 
+    fn except_first(self, first: Level<'a>) -> Self {
+        Self { odd_first: Some(first), ..self }
+    }
+
+    /// Fails if the block's nesting is not the file's, or if the depth of a new line can be read in two ways.
+    /// `file_lines` has the file's line for each old line.
+    pub(super) fn learn(
+        source: &'a Source,
+        change: &'a Change,
+        place: &Place,
+        file_lines: &[Option<usize>],
+    ) -> Option<Self> {
+        let found = |line: usize| indent(place.text(source, line));
+        let level = |(old, line): (usize, &usize)| Level { typed: indent(change.old[old]), found: found(*line) };
+        let levels: Vec<Level> = change.filled().into_iter().zip(&place.filled).map(level).collect();
+        let new = change.new.iter().copied().filter(|line| !is_blank(line)).collect();
+        let Some((&first, rest)) = levels.split_first() else { return Some(Self::AS_TYPED) };
+        let block = Block { source, change, first, rest, new };
+
+        if place.prefix > 0 {
+            // The match starts inside its first line, so only the others count.
+            // `old – 2, file – 4, new – 2 2 ⇒ – 4 4`
+            return if all_agree(rest) { Some(Self::AS_TYPED) } else { block.scale(rest).map(Self::scaled) };
+        }
+        if all_agree(&levels) {
+            // `old 4 8, file 4 8, new 4 8 12 ⇒ 4 8 12`
+            return Some(Self::AS_TYPED);
+        }
+        let whole = block.scale(&levels);
+        let is_at_files_depth = |row: &Row| match *row {
+            Row::Pair { old, new } if !is_blank(change.new[new]) => {
+                file_lines[old].map(found) == Some(indent(change.new[new]))
+            }
+            _ => true,
+        };
+        let new_starts_right = first.typed != first.found && block.new_indent(0) == Some(first.found);
+        if whole.is_some() && new_starts_right && change.rows.iter().all(is_at_files_depth) {
+            // Only the old text is off. `old 0 4, file 4 8, new 4 8 8 ⇒ 4 8 8`
+            return Some(Self::AS_TYPED);
+        }
+        if rest.is_empty() { block.learn_from_one_line(whole) } else { block.learn_from_several_lines(whole) }
+    }
+
+    /// Whether the new lines, but perhaps for the first, are written with the indentation that they were typed with.
     pub(super) fn is_literal(&self) -> bool {
         self.scale.is_none()
     }
 
     /// The file's indentation for a new line, unless it cannot be told.
     pub(super) fn translate(&self, typed: &str) -> Option<String> {
-        self.scale.as_ref().map_or_else(|| Some(typed.to_owned()), |scale| scale.translate(typed))
+        match &self.scale {
+            Some(scale) => scale.translate(typed),
+            None => Some(typed.to_owned()),
+        }
     }
 }
 
-/// How to read the indentation of an old text of one line.
-enum Lone {
-    /// Only the first new line shares it; the later ones are indented as the file is.
-    Edge,
-    /// It is stray space that the new text lacks.
-    Stray,
-    /// All the new lines share it.
-    Level,
+fn all_agree(levels: &[Level]) -> bool {
+    levels.iter().all(|level| level.typed == level.found)
 }
 
-fn lone_line(source: &Source, change: &Change, (typed, found): Level, new: &[&str]) -> Option<Lone> {
-    let [first, second, ..] = new else {
-        let stray = new.first().is_some_and(|line| indent(line).is_empty()) && (typed == " " || found.is_empty());
-        return Some(if stray { Lone::Stray } else { Lone::Level });
-    };
-    if !typed.is_empty() && indent(first).is_empty() && (typed == " " || found.is_empty()) {
-        return Some(Lone::Stray);
-    }
-    let could_be_edge = typed.is_empty()
-        && indent(first).is_empty()
-        && !(change.starts_line && change.ends_line)
-        && new[1..].iter().all(|line| line.starts_with(found));
-    let Some(step) = indent(second).strip_prefix(found).filter(|_| could_be_edge) else { return Some(Lone::Level) };
-    let is_unit = |step: &str| source.indent_unit(&UNITS) == Some(step);
-    if first.trim_end().ends_with([':', '{', '(', '[']) {
-        Some(if is_unit(step) && !is_unit(indent(second)) && !UNITS[1..3].contains(&indent(second)) {
-            Lone::Edge
-        } else {
-            Lone::Level
-        })
-    } else if !step.is_empty() {
-        Some(Lone::Level)
-    } else {
-        // One level below a line that opens nothing, or level with it: nobody can tell.
-        (!UNITS[..3].contains(&found)).then_some(Lone::Edge)
-    }
-}
-
-/// A mapping that keeps the order of depths.
-struct Scale<'a> {
+/// The evidence about a block whose typed indentation is not the file's.
+struct Block<'a, 'b> {
     source: &'a Source<'a>,
-    /// Shallowest first, one for each indentation typed.
-    levels: Vec<Level<'a>>,
-    tab: usize,
-    new_depths: Vec<usize>,
-    unit: OnceCell<&'static str>,
+    change: &'a Change<'a>,
+    /// The level of the first filled old line.
+    first: Level<'a>,
+    /// The levels of the other filled old lines.
+    rest: &'b [Level<'a>],
+    /// The filled new lines.
+    new: Vec<&'a str>,
 }
 
-impl<'a> Scale<'a> {
-    fn new(source: &'a Source, levels: &[Level<'a>], new: &[&str]) -> Option<Self> {
-        let mut levels = levels.to_vec();
-        levels.sort_unstable();
-        levels.dedup();
-        let tab = TAB_WIDTHS.into_iter().find(|&tab| {
-            levels.sort_by_key(|(typed, _)| width(typed, tab));
-            let order = |left, right| width(left, tab).cmp(&width(right, tab));
-            levels.windows(2).all(|pair| order(pair[0].0, pair[1].0) == order(pair[0].1, pair[1].1))
-        });
-        let tab = tab.or_else(|| remainders(&levels).is_some().then_some(TAB_WIDTHS[0]))?;
-        levels.sort_by_key(|(typed, _)| width(typed, tab));
-        let new_depths = new.iter().map(|line| width(indent(line), tab)).collect();
-        Some(Self { source, levels, tab, new_depths, unit: OnceCell::new() })
+impl<'a> Block<'a, '_> {
+    fn scale(&self, levels: &[Level<'a>]) -> Option<Scale<'a>> {
+        Scale::new(self.source, levels, &self.new)
     }
 
-    fn width(&self, indent: &str) -> usize {
-        width(indent, self.tab)
+    fn new_indent(&self, position: usize) -> Option<&'a str> {
+        self.new.get(position).map(|line| indent(line))
     }
 
-    /// One level of the file's indentation, of the kind that the matched lines use.
-    fn unit(&self) -> &'static str {
-        self.unit.get_or_init(|| match self.levels.last() {
-            Some((_, found)) if found.contains('\t') => "\t",
-            Some((_, "")) => self.source.indent_unit(&UNITS).unwrap_or(UNITS[1]),
-            _ => self.source.indent_unit(&UNITS[1..]).unwrap_or(UNITS[1]),
-        })
-    }
-
-    fn swaps_tabs_and_spaces(&self) -> bool {
-        let swapped = |(typed, found): &Level| typed.contains('\t') != found.contains('\t');
-        self.levels.iter().any(|level| !level.0.is_empty() && !level.1.is_empty() && swapped(level))
-    }
-
-    /// The width of the model's level that a step between two depths implies.
-    fn implied_unit(&self, from: Level, to: Level) -> Option<usize> {
-        let typed = self.width(to.0).checked_sub(self.width(from.0))?;
-        let found = self.width(to.1).checked_sub(self.width(from.1))?;
-        let unit = self.width(self.unit());
-        let steps = (found > 0 && found % unit == 0).then(|| found / unit)?;
-        Some(typed / steps).filter(|implied| typed % steps == 0 && UNIT_WIDTHS.contains(implied))
-    }
-
-    /// Whether the typed depths are the file's in another unit, with nothing taken off.
-    fn is_proportional(&self) -> bool {
-        let mut units =
-            self.levels.iter().filter(|level| **level != ("", "")).map(|level| self.implied_unit(("", ""), *level));
-        units.next().flatten().is_some_and(|first| units.all(|unit| unit == Some(first)))
-    }
-
-    /// Whether it is a shift or a change of unit, and does not merely keep the order.
-    fn is_regular(&self) -> bool {
-        let mut steps = self.levels.windows(2);
-        remainders(&self.levels).is_some()
-            || steps.next().is_some_and(|pair| self.implied_unit(pair[0], pair[1]).is_some())
-    }
-
-    fn agrees_with(&self, other: &Self, new: &[&str]) -> bool {
-        new.iter()
-            .map(|line| indent(line))
-            .all(|typed| typed.is_empty() || self.translate(typed) == other.translate(typed))
-    }
-
-    fn explains_every_depth(&self) -> bool {
-        let mut units = self.levels.windows(2).map(|pair| self.implied_unit(pair[0], pair[1]));
-        let Some(Some(unit)) = units.next() else { return false };
-        units.all(|other| other == Some(unit)) && self.new_depths.iter().all(|depth| depth % unit == 0)
-    }
-
-    /// The width of one level as the model types it.
-    fn typed_unit(&self) -> Option<usize> {
-        let own = self.width(self.unit());
-        let implied: Vec<usize> =
-            self.levels.windows(2).filter_map(|pair| self.implied_unit(pair[0], pair[1])).collect();
-        // Aligned continuation lines keep their width in any unit, so a step that differs says more.
-        let mut differing = implied.iter().copied().filter(|unit| *unit != own);
-        if let Some(unit) = differing.next() {
-            return differing.all(|other| other == unit).then_some(unit);
+    /// `whole` is the scale of all the old lines, if they are nested as the file's are.
+    fn learn_from_several_lines(&self, whole: Option<Scale<'a>>) -> Option<Indents<'a>> {
+        let Level { typed, found } = self.first;
+        let is_one_space_off = typed.strip_suffix(found) == Some(" ") || found.strip_suffix(typed) == Some(" ");
+        if all_agree(self.rest) && (typed.is_empty() || is_one_space_off || whole.is_none()) {
+            // Only the first line is off. `old 0 8, file 4 8, new 0 8 8 ⇒ 4 8 8`
+            return Some(Indents::AS_TYPED.except_first(self.first));
         }
-        if !implied.is_empty() {
-            return Some(own);
+        // The first line may have lost its indentation, if the others show depths of their own.
+        let others_have_depth = self.rest.iter().any(|level| !level.typed.is_empty());
+        let may_have_lost_it = typed.is_empty() && !found.is_empty() && others_have_depth;
+        let others = if may_have_lost_it { self.scale(self.rest) } else { None };
+        let Some(others) = others else {
+            // `old 2 4, file 4 8, new 2 4 6 ⇒ 4 8 12`, and a refusal for `old 0 0, file 0 4`.
+            return whole.map(Indents::scaled);
+        };
+        let Some(whole) = whole else {
+            // `old 0 2 4, file 8 4 8, new 0 2 4 4 ⇒ 8 4 8 8`. A later new line at 0 could be meant as level with
+            // the first, or as at the left edge, so it is refused unless an old line shows which.
+            let edge_is_known = self.rest.iter().any(|level| level.typed.is_empty());
+            let edge_is_unused = self.new.iter().skip(1).all(|line| !indent(line).is_empty());
+            let is_regular = others.is_proportional() || shared_depths(self.rest).is_some();
+            let is_clear = is_regular && (edge_is_known || edge_is_unused);
+            return is_clear.then(|| Indents::scaled(others).except_first(self.first));
+        };
+        if others.is_proportional() && !whole.explains_every_depth() {
+            // Another unit, and a first line that lost its indentation. `old 0 6, file 8 12, new 0 6 6 ⇒ 8 12 12`
+            return Some(Indents::scaled(others).except_first(self.first));
         }
-        let base = self.width(self.levels.first()?.0);
-        let steps: Vec<usize> = self.new_depths.iter().map(|depth| depth.abs_diff(base)).collect();
-        let spaces = self.levels[0].0.matches(' ').count();
-        let eight_fits = self.unit() == "\t" && spaces.is_multiple_of(8);
-        let three_fits = self.implied_unit(("", ""), self.levels[0]) == Some(3);
-        let fits = |unit: &usize| steps.contains(unit) && (*unit != 8 || eight_fits) && (*unit != 3 || three_fits);
-        Some([3, 2, 4, 8].into_iter().find(fits).unwrap_or(own))
+        if !whole.is_regular() && !whole.agrees_with(&others, &self.new) {
+            // In `old 0 16, file 8 12, new 0 12 16` the two readings put the added line at different depths.
+            return None;
+        }
+        // The whole block lost its margin. `old 0 4, file 8 12, new 0 4 4 ⇒ 8 12 12`
+        Some(Indents::scaled(whole))
     }
 
-    fn translate(&self, typed: &str) -> Option<String> {
-        if let Some((_, found)) = self.levels.iter().find(|level| level.0 == typed) {
-            return Some((*found).to_owned());
+    /// `whole` is the scale that the one old line gives.
+    fn learn_from_one_line(&self, whole: Option<Scale<'a>>) -> Option<Indents<'a>> {
+        if self.has_stray_space() {
+            // `old 1, file 4, new 0 0 ⇒ 4 4`
+            let scale = self.scale(&[Level { typed: "", found: self.first.found }])?;
+            return Some(Indents::scaled(scale).except_first(self.first));
         }
-        let depth = self.width(typed);
-        let &(known, found) = self.levels.iter().rfind(|level| self.width(level.0) <= depth).or(self.levels.first())?;
-        let shifted = remainders(&self.levels).is_some_and(|rests| rests.iter().any(|rest| self.width(rest) > 1));
-        if shifted && !self.swaps_tabs_and_spaces() {
-            if let Some(deeper) = typed.strip_prefix(known) {
-                return Some(format!("{found}{deeper}"));
-            }
-            return known.strip_prefix(typed).and_then(|less| found.strip_suffix(less)).map(str::to_owned);
+        if self.adds_inside_closing_bracket() {
+            // `old 0, file 2, new 4 0 ⇒ 4 2`, where the old line is `}`.
+            return Some(Indents::AS_TYPED);
         }
-        let (distance, unit) = (depth.abs_diff(self.width(known)), self.typed_unit()?);
-        let (steps, alignment) = (self.unit().repeat(distance / unit), " ".repeat(distance % unit));
-        if depth >= self.width(known) {
-            Some(format!("{steps}{found}{alignment}"))
-        } else {
-            found.strip_prefix(&steps)?.strip_suffix(&alignment).map(str::to_owned)
+        if self.later_lines_are_at_files_depth()? {
+            // `old 0, file 12, new 0 12 ⇒ 12 12`
+            return Some(Indents::AS_TYPED.except_first(self.first));
         }
+        // `old 0, file 8, new 0 4 0 ⇒ 8 12 8`
+        whole.map(Indents::scaled)
     }
-}
 
-/// What each line has beyond the block's margin, if that is the same as typed and as found.
-fn remainders<'a>(levels: &[Level<'a>]) -> Option<Vec<&'a str>> {
-    let margin = |side: fn(&Level<'a>) -> &'a str| {
-        let first = levels.first().map_or("", side);
-        let mut ends = first.char_indices().map(|(at, character)| at + character.len_utf8());
-        ends.rfind(|end| levels.iter().all(|level| side(level).starts_with(&first[..*end]))).unwrap_or(0)
-    };
-    let (typed, found) = (margin(|level| level.0), margin(|level| level.1));
-    levels.iter().map(|level| Some(&level.0[typed..]).filter(|rest| *rest == &level.1[found..])).collect()
+    /// Whether the one old line starts with space that the new text lacks, and that is not the file's either.
+    fn has_stray_space(&self) -> bool {
+        let Level { typed, found } = self.first;
+        self.new_indent(0) == Some("") && !typed.is_empty() && (typed == " " || found.is_empty())
+    }
+
+    /// Whether the one old line is a closing bracket, and the lines added above it are typed at their depth in the file.
+    fn adds_inside_closing_bracket(&self) -> bool {
+        let Some((&last, added)) = self.new.split_last() else { return false };
+        let keeps_bracket = closes_block(last) && self.change.old.contains(&last);
+        let step = self.new_indent(0).and_then(|typed| typed.strip_prefix(self.first.found));
+        let is_one_level_in = step.is_some() && step == self.source.indent_unit(|_| true);
+        keeps_bracket && !added.is_empty() && is_one_level_in
+    }
+
+    /// Whether only the first new line lacks the margin, as the one old line does. Fails if nobody could tell.
+    fn later_lines_are_at_files_depth(&self) -> Option<bool> {
+        let Level { typed, found } = self.first;
+        let [first, second, ..] = self.new[..] else { return Some(false) };
+        let is_whole_line = self.change.starts_line && self.change.ends_line;
+        let both_lack_margin = typed.is_empty() && indent(first).is_empty() && !is_whole_line;
+        if !both_lack_margin || !self.new[1..].iter().all(|line| line.starts_with(found)) {
+            return Some(false);
+        }
+        let step = &indent(second)[found.len()..];
+        if opens_block(first) {
+            // `old 0, file 8, new 0 12 ⇒ 8 12`, but `old 0, file 2, new 0 4` may be one level of the model's own.
+            let is_unit = |step: &str| self.source.indent_unit(|_| true) == Some(step);
+            return Some(is_unit(step) && !is_unit(indent(second)) && !USUAL_SPACES.contains(&indent(second)));
+        }
+        if !step.is_empty() {
+            // A continuation line. `old 0, file 4, new 0 8 ⇒ 4 12`
+            return Some(false);
+        }
+        // In `old 0, file 4, new 0 4` the second line may be level with the first, or one level below it.
+        let is_one_level = found == "\t" || USUAL_SPACES.contains(&found);
+        (!is_one_level).then_some(true)
+    }
 }

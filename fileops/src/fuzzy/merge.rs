@@ -7,37 +7,51 @@ use similar::DiffTag;
 use super::change::diff;
 use super::tokens::{Tokens, is_word, key, plain};
 
-/// The typographic marks that the model put where the file has plain ones, so that it is not believed about others.
+/// The typographic marks that the model typed where the file has plain ones.
+/// A model that did so in the old text is not believed about the marks in the new text.
 #[derive(Default)]
-pub(super) struct Typography<'a>(HashMap<&'a str, &'a str>);
+pub(super) struct Typography<'a> {
+    found_by_typed: HashMap<&'a str, &'a str>,
+}
 
 impl<'a> Typography<'a> {
+    /// Notes the marks of one old line that the file's line has in plain form.
     pub(super) fn learn(&mut self, typed: &'a str, found: &'a str) {
-        if !typed.is_ascii() && found.is_ascii() {
-            let (typed, found) = (Tokens::of(typed), Tokens::of(found));
-            let gaps = (0..typed.len().min(found.len())).map(|at| (typed.gap(at), found.gap(at)));
-            let pairs = typed.iter().zip(found.iter()).chain(gaps);
-            self.0.extend(pairs.filter(|(typed, found)| !typed.is_ascii() && key(typed) == key(found)));
+        if typed.is_ascii() || !found.is_ascii() {
+            return;
+        }
+        let typed = Tokens::of(typed);
+        let found = Tokens::of(found);
+        let gaps = (0..typed.len().min(found.len())).map(|at| (typed.gap(at), found.gap(at)));
+        for (typed, found) in typed.iter().zip(found.iter()).chain(gaps) {
+            if !typed.is_ascii() && key(typed) == key(found) {
+                self.found_by_typed.insert(typed, found);
+            }
         }
     }
 
-    /// New text as the file would spell it.
+    /// Returns new text as the file would spell it.
     pub(super) fn respell(&self, text: &str) -> String {
-        if self.0.is_empty() || text.is_ascii() {
+        if self.found_by_typed.is_empty() || text.is_ascii() {
             return text.to_owned();
         }
         let tokens = Tokens::of(text);
-        let pieces =
-            (0..tokens.len()).flat_map(|at| [tokens.gap(at), tokens.get(at)]).chain([tokens.gap(tokens.len())]);
-        pieces.flat_map(|piece| self.0.get(piece).unwrap_or(&piece).chars()).map(plain).collect()
+        let pieces = (0..tokens.len()).flat_map(|at| [tokens.gap(at), tokens.get(at)]);
+        let mut respelt = String::new();
+        for piece in pieces.chain([tokens.gap(tokens.len())]) {
+            let piece = self.found_by_typed.get(piece).copied().unwrap_or(piece);
+            respelt.extend(piece.chars().map(plain));
+        }
+        respelt
     }
 }
 
 /// Where a token of the new line comes from.
 #[derive(Clone, Copy)]
 enum Origin {
+    /// The new token is this old token.
     Kept(usize),
-    /// It stands in the place of this old token.
+    /// The new token stands in the place of this old token.
     Replaces(usize),
     Added,
 }
@@ -51,7 +65,7 @@ impl Origin {
     }
 }
 
-/// `old` and `found` have the same tokens but for cosmetics and a forgiven word.
+/// Makes the change from `old` to `new` in `found`, which has the tokens of `old` but for cosmetics and a misspelling.
 pub(super) fn merge(old: &str, new: &str, found: &str, typography: &Typography) -> String {
     if old == new {
         return found.to_owned();
@@ -79,6 +93,7 @@ pub(super) fn merge(old: &str, new: &str, found: &str, typography: &Typography) 
     merged
 }
 
+/// The three versions of one line, and how the new one's tokens come from the old one's.
 struct Line<'a> {
     old: Tokens<'a>,
     new: Tokens<'a>,
@@ -88,9 +103,11 @@ struct Line<'a> {
 
 impl<'a> Line<'a> {
     fn new(old: &'a str, new: &'a str, found: &'a str) -> Self {
-        let (old, new, found) = (Tokens::of(old), Tokens::of(new), Tokens::of(found));
+        let [old, new, found] = [old, new, found].map(Tokens::of);
         let mut origins = Vec::new();
-        for operation in diff(&old.iter().collect::<Vec<_>>(), &new.iter().collect::<Vec<_>>()) {
+        let old_tokens: Vec<&str> = old.iter().collect();
+        let new_tokens: Vec<&str> = new.iter().collect();
+        for operation in diff(&old_tokens, &new_tokens) {
             match operation.as_tag_tuple() {
                 (DiffTag::Equal, from, _) => origins.extend(from.map(Origin::Kept)),
                 (_, from, to) if from.len() == to.len() => origins.extend(from.map(Origin::Replaces)),
@@ -102,20 +119,29 @@ impl<'a> Line<'a> {
 
     /// The old gap that the new gap at this index repeats, if the file's version of it can serve.
     fn old_gap(&self, at: usize) -> Option<usize> {
-        let unchanged = |gap: &usize| self.old.gap(*gap) == self.new.gap(at);
-        if at == 0 || at == self.new.len() {
-            return Some(if at == 0 { 0 } else { self.old.len() }).filter(unchanged);
+        let is_unchanged = |gap: &usize| self.old.gap(*gap) == self.new.gap(at);
+        if at == 0 {
+            return Some(0).filter(is_unchanged);
         }
-        let (left, right) = (self.origins[at - 1].old().map(|old| old + 1), self.origins[at].old());
-        let same_kind = |at: usize| match self.origins[at] {
+        if at == self.new.len() {
+            return Some(self.old.len()).filter(is_unchanged);
+        }
+        let after_left = self.origins[at - 1].old().map(|old| old + 1);
+        let before_right = self.origins[at].old();
+        // Opening or closing a gap is safe only between the kinds of token that the file has it between.
+        let may_open_or_close = after_left == before_right && self.keeps_kind(at - 1) && self.keeps_kind(at);
+        let serves =
+            |gap: &usize| may_open_or_close || self.found.gap(*gap).is_empty() == self.old.gap(*gap).is_empty();
+        let inner_gaps = after_left.into_iter().chain(before_right).filter(|gap| (1..self.old.len()).contains(gap));
+        inner_gaps.filter(is_unchanged).find(serves)
+    }
+
+    /// Whether a new token is the old one, or a word in the place of a word.
+    fn keeps_kind(&self, at: usize) -> bool {
+        match self.origins[at] {
             Origin::Kept(_) => true,
             Origin::Replaces(old) => is_word(self.old.get(old)) && is_word(self.new.get(at)),
             Origin::Added => false,
-        };
-        // Opening or closing a gap is safe only between the kinds of token that the file has it between.
-        let may_open_or_close = left == right && same_kind(at - 1) && same_kind(at);
-        let serves =
-            |gap: &usize| may_open_or_close || self.found.gap(*gap).is_empty() == self.old.gap(*gap).is_empty();
-        left.into_iter().chain(right).filter(|gap| (1..self.old.len()).contains(gap)).filter(unchanged).find(serves)
+        }
     }
 }

@@ -5,14 +5,16 @@ use std::ops::Range;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use super::Strategy;
+use super::strategy::Strategy;
 
+pub(crate) const BOM: &str = "\u{feff}";
 /// Scripts from here up are written without spaces, so each character is a token.
 const FIRST_UNSPACED: char = '\u{2e80}';
 /// The parts of decomposed Korean syllables.
 const HANGUL_JAMO: Range<char> = '\u{1100}'..'\u{1200}';
 const FIRST_JAMO_VOWEL: char = '\u{1160}';
 
+/// Whether a character is spacing, visible or not.
 fn is_gap(character: char) -> bool {
     character.is_whitespace() || matches!(character, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
@@ -21,7 +23,7 @@ fn is_word_part(character: char) -> bool {
     character == '_' || (character.is_alphanumeric() && character < FIRST_UNSPACED && !HANGUL_JAMO.contains(&character))
 }
 
-/// Whether it composes with the character before it.
+/// Whether a character composes with the one before it.
 fn is_attached(character: char) -> bool {
     !character.is_ascii() && (is_combining_mark(character) || (FIRST_JAMO_VOWEL..HANGUL_JAMO.end).contains(&character))
 }
@@ -68,17 +70,21 @@ pub(super) fn plain(character: char) -> char {
 pub(super) fn push_key(line: &str, key: &mut Vec<u8>) {
     if line.is_ascii() {
         let mut previous = 0;
-        key.extend(line.bytes().filter(|&byte| {
-            let dropped = matches!(byte, b' ' | b'\t'..=b'\r') || (byte == b'-' && previous == b'-');
+        for byte in line.bytes() {
+            let is_spacing = matches!(byte, b' ' | b'\t'..=b'\r');
+            let repeats_dash = byte == b'-' && previous == b'-';
+            if !is_spacing && !repeats_dash {
+                key.push(byte);
+            }
             previous = byte;
-            !dropped
-        }));
+        }
         return;
     }
     let mut after_dash = false;
     for character in line.nfc() {
         match character {
-            _ if is_dash(character) => key.extend((!after_dash).then_some(b'-')),
+            _ if is_dash(character) && after_dash => {}
+            _ if is_dash(character) => key.push(b'-'),
             _ if is_gap(character) => {}
             '…' => key.extend(b"..."),
             _ => key.extend(plain(character).encode_utf8(&mut [0; 4]).bytes()),
@@ -91,6 +97,33 @@ pub(crate) fn key(line: &str) -> Vec<u8> {
     let mut key = Vec::new();
     push_key(line, &mut key);
     key
+}
+
+/// The keys of the filled lines, with a newline between each two, as they stand in the index of a file.
+pub(super) fn joined_keys<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<u8> {
+    let keys: Vec<Vec<u8>> = lines.map(key).filter(|key| !key.is_empty()).collect();
+    keys.join(&b'\n')
+}
+
+/// Whether `text` holds `part` without splitting a word at either end of it.
+pub(crate) fn holds_whole_words(text: &str, part: &str) -> bool {
+    let in_word = |character: char| character == '_' || character.is_alphanumeric();
+    text.match_indices(part).any(|(at, _)| {
+        let joins_before = part.starts_with(in_word) && text[..at].ends_with(in_word);
+        let joins_after = part.ends_with(in_word) && text[at + part.len()..].starts_with(in_word);
+        !joins_before && !joins_after
+    })
+}
+
+/// Whether a line ends in a colon or a bracket, so that the next one belongs deeper. A comment opens nothing.
+pub(crate) fn opens_block(line: &str) -> bool {
+    let is_comment = ["#", "//", "/*", "* "].iter().any(|start| body(line).starts_with(start));
+    !is_comment && line.trim_end().ends_with([':', '{', '(', '['])
+}
+
+/// Whether a line starts with a closing bracket or tag.
+pub(crate) fn closes_block(line: &str) -> bool {
+    body(line).starts_with([')', ']', '}']) || body(line).starts_with("</")
 }
 
 /// A line as tokens, with a gap, perhaps empty, before each and after the last.
@@ -153,27 +186,34 @@ impl<'a> Tokens<'a> {
 
     /// Whether closing this gap would make one operator of two, as in `> >` or `= =`.
     fn gap_parts_operators(&self, index: usize) -> bool {
-        let (left, right) = (self.get(index - 1), self.get(index));
+        let left = self.get(index - 1);
+        let right = self.get(index);
         let is_operator = |token: &str| token.len() == 1 && "+-*/<>=!&|:?%^".contains(token);
-        is_operator(left) && (left == right || right == "=" || (matches!(left, "-" | "=") && right == ">"))
+        let is_arrow = matches!(left, "-" | "=") && right == ">";
+        is_operator(left) && (left == right || right == "=" || is_arrow)
     }
 }
 
 /// Whether two lines of the same tokens differ by a space inside quotes, as `" "` and `""` do.
 pub(super) fn respaces_string(typed: &str, found: &str) -> bool {
-    let (typed, found) = (Tokens::of(typed), Tokens::of(found));
-    let (mut open, mut differs) = (None, false);
+    let typed = Tokens::of(typed);
+    let found = Tokens::of(found);
+    let mut open_quote = None;
+    let mut differs = false;
     for (index, token) in found.iter().enumerate().take(typed.len()) {
-        differs |= open.is_some() && typed.gap(index).is_empty() != found.gap(index).is_empty();
-        let previous = index.checked_sub(1).filter(|_| found.gap(index).is_empty()).map_or("", |at| found.get(at));
+        let touches_previous = found.gap(index).is_empty();
+        if open_quote.is_some() && typed.gap(index).is_empty() != touches_previous {
+            differs = true;
+        }
+        let previous = if index > 0 && touches_previous { found.get(index - 1) } else { "" };
         // An apostrophe or a lifetime opens nothing, but the prefix of `b' '` is no word.
-        let is_apostrophe =
-            token == "'" && ((is_word(previous) && previous.len() > 1) || matches!(previous, "&" | "<"));
-        match open {
+        let follows_word = is_word(previous) && previous.len() > 1;
+        let is_apostrophe = token == "'" && (follows_word || matches!(previous, "&" | "<"));
+        match open_quote {
             _ if previous == "\\" => {}
             Some(quote) if quote == token && differs => return true,
-            Some(quote) if quote == token => open = None,
-            None if matches!(token, "\"" | "'" | "`") && !is_apostrophe => open = Some(token),
+            Some(quote) if quote == token => open_quote = None,
+            None if matches!(token, "\"" | "'" | "`") && !is_apostrophe => open_quote = Some(token),
             _ => {}
         }
     }
@@ -184,38 +224,56 @@ pub(super) fn respaces_string(typed: &str, found: &str) -> bool {
 pub(super) struct Likeness<'a> {
     /// The first strategy that accepts their spacing and typography.
     pub(super) strategy: Strategy,
-    /// The tokens that really differ, as typed and as found.
-    pub(super) differences: Vec<(&'a str, &'a str)>,
+    /// The tokens that differ by more than typography.
+    pub(super) differences: Vec<Difference<'a>>,
 }
 
-/// Compares token by token. Lines that split differently have no likeness.
+/// A token of the model's, and the other token that the file has in its place.
+#[derive(Clone, Copy)]
+pub(super) struct Difference<'a> {
+    pub(super) typed: &'a str,
+    pub(super) found: &'a str,
+}
+
+/// Compares two lines token by token. Lines that split differently have no likeness.
 pub(super) fn compare<'a>(typed: &'a str, found: &'a str) -> Option<Likeness<'a>> {
     let mut likeness = Likeness { strategy: Strategy::Exact, differences: Vec::new() };
     if body(typed) == body(found) {
         return Some(likeness);
     }
-    let (typed, found) = (Tokens::of(typed), Tokens::of(found));
+    let typed = Tokens::of(typed);
+    let found = Tokens::of(found);
     if typed.len() != found.len() {
         return None;
     }
-    for index in 1..=typed.len() {
-        let (left, right) = (typed.get(index - 1), found.get(index - 1));
-        if left != right {
-            if (left.is_ascii() && right.is_ascii()) || key(left) != key(right) {
-                likeness.differences.push((left, right));
+    for index in 0..typed.len() {
+        let pair = Difference { typed: typed.get(index), found: found.get(index) };
+        if pair.typed != pair.found {
+            let is_plain = pair.typed.is_ascii() && pair.found.is_ascii();
+            if is_plain || key(pair.typed) != key(pair.found) {
+                likeness.differences.push(pair);
             } else {
                 likeness.strategy = Strategy::UnicodeNormalized;
             }
         }
-        let (left, right) = (typed.gap(index), found.gap(index));
-        let needed = match () {
-            () if left == right => Strategy::Exact,
-            () if index == typed.len() => Strategy::LineTrimmed,
-            () if left.is_empty() != right.is_empty() && typed.gap_parts_operators(index) => return None,
-            () if left.is_ascii() && right.is_ascii() => Strategy::WhitespaceNormalized,
-            () => Strategy::UnicodeNormalized,
-        };
-        likeness.strategy = likeness.strategy.max(needed);
+        likeness.strategy = likeness.strategy.max(strategy_for_gap(&typed, &found, index + 1)?);
     }
     Some(likeness)
+}
+
+/// The first strategy that forgives the difference in one gap, unless the difference changes an operator.
+fn strategy_for_gap(typed: &Tokens, found: &Tokens, index: usize) -> Option<Strategy> {
+    let typed_gap = typed.gap(index);
+    let found_gap = found.gap(index);
+    if typed_gap == found_gap {
+        return Some(Strategy::Exact);
+    }
+    if index == typed.len() {
+        return Some(Strategy::LineTrimmed);
+    }
+    if typed_gap.is_empty() != found_gap.is_empty() && typed.gap_parts_operators(index) {
+        return None;
+    }
+    let is_plain = typed_gap.is_ascii() && found_gap.is_ascii();
+    Some(if is_plain { Strategy::WhitespaceNormalized } else { Strategy::UnicodeNormalized })
 }

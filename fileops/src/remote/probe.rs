@@ -1,220 +1,271 @@
-//! One round trip that resolves paths and fetches files.
+//! One round trip that resolves paths and fetches files. The header of `probe.sh` describes the answer.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use memchr::memmem;
-use toolyard_environments::{Ending, Script, Shell, quote};
-use toolyard_protocol::{ToolError, tool_error};
-use toolyard_registry::CallContext;
+use toolyard_environments::{Ending, RawOutput, Script, compact_script, quote};
 
-use super::{compact, complaint, nonce};
+use super::script::{complaint, quote_all, random_word, temp_dir_settings};
+use super::snapshot::{MAX_FILE_BYTES, PathKind, Snapshot};
 
-/// A larger file is paged where it lies, and cannot be edited.
-pub(crate) const MAX_FILE_BYTES: usize = 16 << 20;
-const MAX_PATH_BYTES: usize = 4_096;
-const PROBE: &str = include_str!("probe.sh");
-const LOOK: &str = include_str!("look.sh");
+/// The most names that are fetched of one folder.
+const MAX_NAMES: usize = 20_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    File,
-    Missing,
-    Directory,
-    /// A pipe, socket or device.
-    Special,
-    Unreadable,
-    /// One of its parents is not a directory.
-    Blocked,
-    /// Its links lead in a circle.
-    Loop,
+static PROBE: LazyLock<String> = LazyLock::new(|| compact_script(include_str!("probe.sh")));
+static LOOK: LazyLock<String> = LazyLock::new(|| compact_script(include_str!("look.sh")));
+
+/// Why files are fetched.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Purpose {
+    Edit,
+    /// A read of one path, which also fetches this page if the file is large, and names if there is no file.
+    Read(PageRequest),
 }
 
-/// A path at one moment.
-#[derive(Debug, Clone)]
-pub(crate) struct Snapshot {
-    /// As asked for, made absolute.
-    pub(crate) path: String,
-    /// With the links in its directories followed: the name that a move or a deletion acts on.
-    pub(crate) entry: String,
-    /// With every link followed: the file that a read or a write acts on.
-    pub(crate) target: String,
-    /// A landmark that is the same file, perhaps through a hard link.
-    pub(crate) same_as: Option<String>,
-    pub(crate) kind: Kind,
-    pub(crate) inode: u64,
-    pub(crate) links: u64,
-    pub(crate) size: u64,
-    /// Absent unless it is a file within the limit.
-    pub(crate) bytes: Option<Bytes>,
-}
-
-impl Snapshot {
-    pub(crate) fn is_link(&self) -> bool {
-        self.entry != self.target || self.kind == Kind::Loop
-    }
-
-    /// Why this is no file to read or write.
-    pub(crate) fn obstacle(&self) -> Option<String> {
-        let problem = match self.kind {
-            Kind::File | Kind::Missing => return None,
-            Kind::Directory => "is a directory. Name a file, or list it with search_files",
-            Kind::Special => "is a pipe, socket or device, not a regular file. Use the terminal, with a timeout",
-            Kind::Unreadable => "cannot be read: permission denied",
-            Kind::Blocked => "cannot exist, because one of its parents is not a directory",
-            Kind::Loop => "is a symbolic link that leads in a circle",
-        };
-        Some(format!("{} {problem}.", self.path))
-    }
-}
-
-pub(crate) struct Probed {
-    /// Where each landmark really is; empty if it does not exist.
-    pub(crate) landmarks: Vec<String>,
-    pub(crate) files: Vec<Snapshot>,
-    /// What the script printed after the files.
-    extras: Vec<Bytes>,
-}
-
-/// Which lines to fetch if the file is too large to load.
+/// The lines to fetch of a file that is too large to fetch whole.
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct PageRequest {
-    pub(crate) first: usize,
-    pub(crate) count: usize,
+    /// The number of the first line, from 1.
+    pub(crate) first_line: usize,
+    pub(crate) line_count: usize,
+    /// Each line is cut after this many bytes.
     pub(crate) line_bytes: usize,
     pub(crate) total_bytes: usize,
 }
 
+/// A page of a file that is too large to fetch whole.
 pub(crate) struct LargePage<'a> {
     /// The file's first bytes.
     pub(crate) start: &'a [u8],
     pub(crate) total_lines: usize,
-    /// The lines asked for, in UTF-8 if the file is UTF-16.
+    /// The lines that were asked for, in UTF-8 if the file is UTF-16.
     pub(crate) lines: &'a [u8],
 }
 
+/// The names in a folder.
+pub(crate) struct Names {
+    /// The first names in the order of their bytes. That of a folder ends in a slash.
+    pub(crate) first: Vec<String>,
+    pub(crate) total: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProbeError {
+    #[error("gave an answer that makes no sense. Does it lead to a name that is not UTF-8?")]
+    Garbled,
+    #[error("timed out.")]
+    TimedOut,
+    #[error("was cancelled.")]
+    Cancelled,
+    #[error("failed: {0}")]
+    Failed(String),
+}
+
+/// One question to the far end.
+pub(crate) struct Probe<'a> {
+    /// The paths that the policy protects, which the far end resolves as well.
+    protected: &'a [String],
+    /// The absolute paths to fetch.
+    paths: &'a [String],
+    purpose: Purpose,
+    boundary: String,
+}
+
+/// The answer to a [`Probe`].
+pub(crate) struct Probed {
+    pub(crate) umask: u32,
+    /// Where each protected path really is. It is empty for one that does not exist.
+    pub(crate) protected: Vec<String>,
+    /// One snapshot for each path.
+    pub(crate) files: Vec<Snapshot>,
+    /// The folders in which a dead commit has left something.
+    pub(crate) untidy_folders: BTreeSet<String>,
+    /// Existing paths that may be another spelling of a missing file, or of one of its folders.
+    pub(crate) spellings: Vec<String>,
+    /// What `look.sh` printed.
+    parts: Vec<Bytes>,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(protected: &'a [String], paths: &'a [String], purpose: Purpose) -> Self {
+        Self { protected, paths, purpose, boundary: format!("<{}>", random_word()) }
+    }
+
+    pub(crate) fn script(&self, temp_dir: &str) -> Script {
+        let purpose = match self.purpose {
+            Purpose::Edit => "edit",
+            Purpose::Read(_) => "read",
+        };
+        let mut source = temp_dir_settings(temp_dir);
+        _ = writeln!(source, "purpose={purpose} size_limit={MAX_FILE_BYTES} boundary='{}'", self.boundary);
+        _ = writeln!(source, "{}\nprint_protected {}", *PROBE, quote_all(self.protected));
+        for (number, path) in (1..).zip(self.paths) {
+            let launch = if number == self.paths.len() { "exec" } else { "" };
+            _ = writeln!(source, "print_file {} {launch}", quote(path));
+        }
+        if let Purpose::Read(PageRequest { first_line, line_count, line_bytes, total_bytes }) = self.purpose {
+            _ = writeln!(source, "first_line={first_line} line_count={line_count} max_names={MAX_NAMES}");
+            _ = writeln!(source, "line_bytes={line_bytes} total_bytes={total_bytes}\n{}", *LOOK);
+        }
+        Script::new(source)
+    }
+
+    /// Makes sense of what the script printed.
+    pub(crate) fn answer(&self, output: RawOutput) -> Result<Probed, ProbeError> {
+        match output.ending {
+            Ending::Exited(0) => self.parse(output.stdout.into()).ok_or(ProbeError::Garbled),
+            Ending::TimedOut => Err(ProbeError::TimedOut),
+            Ending::Cancelled => Err(ProbeError::Cancelled),
+            _ => Err(ProbeError::Failed(complaint(&output.stderr))),
+        }
+    }
+
+    fn parse(&self, output: Bytes) -> Option<Probed> {
+        let mut reader = AnswerReader { rest: output, boundary: memmem::Finder::new(&self.boundary) };
+        let umask = u32::from_str_radix(&reader.text_until(b'\n')?, 8).ok()?;
+        // A protected path that leads to a name that is not UTF-8 can equal no path of ours.
+        let protected = self.protected.iter().map(|_| reader.field().unwrap_or_default()).collect();
+        let mut files = Vec::new();
+        let mut untidy_folders = BTreeSet::new();
+        let mut spellings = Vec::new();
+        for (number, path) in (1..).zip(self.paths) {
+            let mut file = reader.snapshot(path)?;
+            let folders = reader.list()?;
+            untidy_folders.extend(folders.iter().map(|folder| folder.trim_end_matches('/').to_owned()));
+            spellings.extend(reader.list()?);
+            let bytes = match reader.part() {
+                Some(bytes) => bytes,
+                None if number == self.paths.len() => std::mem::take(&mut reader.rest),
+                None => return None,
+            };
+            let fetched_size = bytes.len() as u64;
+            if file.kind == PathKind::File && file.size.max(fetched_size) <= MAX_FILE_BYTES as u64 {
+                file.size = fetched_size;
+                file.bytes = Some(bytes);
+            }
+            files.push(file);
+        }
+        let parts = std::iter::from_fn(|| reader.part()).collect();
+        Some(Probed { umask, protected, files, untidy_folders, spellings, parts })
+    }
+}
+
 impl Probed {
+    /// Returns the page of a read whose file is too large to fetch whole.
     pub(crate) fn large_page(&self) -> Option<LargePage<'_>> {
-        let [start, newlines, last_byte, lines] = &self.extras[..] else { return None };
-        let newlines: usize = std::str::from_utf8(newlines).ok()?.trim().parse().ok()?;
-        Some(LargePage { start, total_lines: newlines + usize::from(last_byte[..] != *b"\n"), lines })
+        let [start, newlines, last_byte, lines] = &self.parts[..] else { return None };
+        let has_unended_line = last_byte[..] != *b"\n";
+        Some(LargePage { start, total_lines: parse_count(newlines)? + usize::from(has_unended_line), lines })
     }
 
-    /// The names in the directory of a missing file.
-    pub(crate) fn neighbours(&self) -> impl Iterator<Item = &str> {
-        let names = self.extras.iter().flat_map(|part| part.split(|byte| *byte == 0));
-        names.filter_map(|name| std::str::from_utf8(name).ok()).filter(|name| !name.is_empty())
-    }
-}
-
-/// Fetches the files of an edit.
-pub(crate) async fn load(
-    shell: &Shell,
-    context: &CallContext,
-    landmarks: &[String],
-    paths: &[String],
-) -> Result<Probed, ToolError> {
-    probe(shell, context, landmarks, paths, None).await
-}
-
-/// Fetches one file for reading: all of it, one page if it is large, or its neighbours if it is missing.
-pub(crate) async fn look(
-    shell: &Shell,
-    context: &CallContext,
-    landmarks: &[String],
-    path: &str,
-    page: &PageRequest,
-) -> Result<Probed, ToolError> {
-    probe(shell, context, landmarks, &[path.to_owned()], Some(page)).await
-}
-
-async fn probe(
-    shell: &Shell,
-    context: &CallContext,
-    landmarks: &[String],
-    paths: &[String],
-    page: Option<&PageRequest>,
-) -> Result<Probed, ToolError> {
-    let paths: Vec<String> = paths.iter().map(|path| absolute(shell, path)).collect::<Result<_, _>>()?;
-    let boundary = format!("<{}>", nonce());
-    let reading = page.map_or("", |_| "1");
-    let mut source =
-        format!("limit={MAX_FILE_BYTES} reading={reading} boundary='{boundary}'\n{}landmarks", compact(PROBE));
-    landmarks.iter().for_each(|path| _ = write!(source, " {}", quote(path)));
-    paths.iter().for_each(|path| _ = write!(source, "\nload {}", quote(path)));
-    // Nothing follows the bytes of the last file, so the program that prints them can take the shell's place.
-    source += " exec";
-    if let Some(PageRequest { first, count, line_bytes, total_bytes }) = page {
-        _ = write!(
-            source,
-            "\n((${{#content}})) && exit\n{}page {first} {count} {line_bytes} {total_bytes}; neighbours",
-            compact(LOOK)
-        );
-    }
-    let output = shell.raw(Script::new(source).for_call(context)).await?;
-    let failure = |cause: &str| tool_error(format!("Reading {} {cause}", paths.join(", ")));
-    match output.ending {
-        Ending::Exited(0) => parse(&output.stdout.into(), &boundary, landmarks.len(), &paths)
-            .ok_or_else(|| failure("gave an answer that makes no sense. Does it lead to a name that is not UTF-8?")),
-        Ending::TimedOut => Err(failure("timed out.")),
-        Ending::Cancelled => Err(failure("was cancelled.")),
-        _ => Err(failure(&format!("failed: {}", complaint(&output.stderr)))),
+    /// Returns the names in the directory that was read, or beside the missing file, if they could be listed.
+    pub(crate) fn names(&self) -> Option<Names> {
+        let [total, names] = &self.parts[..] else { return None };
+        let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        let first = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        Some(Names { first, total: parse_count(total)? })
     }
 }
 
-fn absolute(shell: &Shell, path: &str) -> Result<String, ToolError> {
-    if path.is_empty() || path.contains('\0') || path.len() > MAX_PATH_BYTES {
-        return Err(tool_error(format!("A path must hold 1 to {MAX_PATH_BYTES} bytes, and no NUL character.")));
-    }
-    if path.ends_with('/') {
-        return Err(tool_error(format!("{path} names a directory. Name a file, or list it with search_files.")));
-    }
-    Ok(shell.resolve(path))
+/// Takes the pieces of an answer from its front.
+struct AnswerReader<'a> {
+    rest: Bytes,
+    boundary: memmem::Finder<'a>,
 }
 
-fn parse(output: &Bytes, boundary: &str, landmarks: usize, paths: &[String]) -> Option<Probed> {
-    let mut rest = output.clone();
-    let finder = memmem::Finder::new(boundary);
-    let field = |rest: &mut Bytes| {
-        let field = rest.split_to(memchr::memchr(0, rest)? + 1);
-        String::from_utf8(field[..field.len() - 1].to_vec()).ok()
-    };
-    let part = |rest: &mut Bytes| {
-        let length = finder.find(rest)?;
-        Some(rest.split_to(length + boundary.len()).slice(..length))
-    };
-    let landmarks = (0..landmarks).map(|_| field(&mut rest).unwrap_or_default()).collect();
-    let mut files = Vec::new();
-    for path in paths {
-        let fields: Vec<String> = (0..7).map(|_| field(&mut rest)).collect::<Option<_>>()?;
-        let [kind, entry, target, same_as, inode, links, size] = <[String; 7]>::try_from(fields).ok()?;
-        let is_last = files.len() + 1 == paths.len();
-        let bytes = part(&mut rest).or_else(|| is_last.then(|| std::mem::take(&mut rest)))?;
-        let (kind, size) = (parse_kind(&kind)?, size.parse::<u64>().ok()?);
-        let loaded = kind == Kind::File && size.max(bytes.len() as u64) <= MAX_FILE_BYTES as u64;
-        files.push(Snapshot {
-            path: path.clone(),
-            entry,
-            target,
-            same_as: Some(same_as).filter(|path| !path.is_empty()),
-            kind,
-            inode: inode.parse().ok()?,
-            links: links.parse().ok()?,
-            size: if loaded { bytes.len() as u64 } else { size },
-            bytes: loaded.then_some(bytes),
-        });
+impl AnswerReader<'_> {
+    fn bytes_until(&mut self, end: u8) -> Option<Bytes> {
+        let length = memchr::memchr(end, &self.rest)?;
+        Some(self.rest.split_to(length + 1).slice(..length))
     }
-    Some(Probed { landmarks, files, extras: std::iter::from_fn(|| part(&mut rest)).collect() })
+
+    fn text_until(&mut self, end: u8) -> Option<String> {
+        String::from_utf8(self.bytes_until(end)?.to_vec()).ok()
+    }
+
+    fn field(&mut self) -> Option<String> {
+        self.text_until(0)
+    }
+
+    /// Takes a list, without those of its items that are not UTF-8.
+    fn list(&mut self) -> Option<Vec<String>> {
+        let mut items = Vec::new();
+        loop {
+            let item = self.bytes_until(0)?;
+            if item.is_empty() {
+                return Some(items);
+            }
+            items.extend(String::from_utf8(item.to_vec()).ok());
+        }
+    }
+
+    fn part(&mut self) -> Option<Bytes> {
+        let length = self.boundary.find(&self.rest)?;
+        Some(self.rest.split_to(length + self.boundary.needle().len()).slice(..length))
+    }
+
+    /// Takes the fields of one file, in the order in which they are named here.
+    fn snapshot(&mut self, path: &str) -> Option<Snapshot> {
+        let unless_empty = |field: String| Some(field).filter(|field| !field.is_empty());
+        Some(Snapshot {
+            path: path.to_owned(),
+            kind: parse_kind(&self.field()?)?,
+            entry: self.field()?,
+            target: self.field()?,
+            link_text: unless_empty(self.field()?),
+            same_as: unless_empty(self.field()?),
+            inode: self.field()?.parse().ok()?,
+            mode: parse_mode(&self.field()?),
+            links: self.field()?.parse().ok()?,
+            size: self.field()?.parse().ok()?,
+            scratch_folder: self.field()?,
+            bytes: None,
+        })
+    }
 }
 
-fn parse_kind(name: &str) -> Option<Kind> {
-    Some(match name {
-        "file" => Kind::File,
-        "missing" => Kind::Missing,
-        "directory" => Kind::Directory,
-        "special" => Kind::Special,
-        "unreadable" => Kind::Unreadable,
-        "blocked" => Kind::Blocked,
-        "loop" => Kind::Loop,
-        _ => return None,
-    })
+fn parse_count(digits: &[u8]) -> Option<usize> {
+    std::str::from_utf8(digits).ok()?.trim().parse().ok()
+}
+
+fn parse_kind(name: &str) -> Option<PathKind> {
+    match name {
+        "file" => Some(PathKind::File),
+        "missing" => Some(PathKind::Missing),
+        "directory" => Some(PathKind::Directory),
+        "special" => Some(PathKind::Special),
+        "unreadable" => Some(PathKind::Unreadable),
+        "blocked" => Some(PathKind::Blocked),
+        "loop" => Some(PathKind::Loop),
+        _ => None,
+    }
+}
+
+/// Turns a mode as `ls` shows it, such as `-rwxr-s---`, into its bits.
+fn parse_mode(shown: &str) -> u32 {
+    let mut mode = 0;
+    for (position, letter) in shown.chars().skip(1).take(9).enumerate() {
+        if matches!(letter, 'r' | 'w' | 'x' | 's' | 't') {
+            mode |= 0o400 >> position;
+        }
+        // The set-user, set-group and sticky bits show in the place of the three execute bits.
+        if matches!(letter, 's' | 'S' | 't' | 'T') {
+            mode |= 0o4000 >> (position / 3);
+        }
+    }
+    mode
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn modes_are_read_as_ls_shows_them() {
+        let shown = ["-rw-r--r--", "-rwxr-s---+", "-r-Srw---t", "0"];
+        assert_eq!(shown.map(parse_mode), [0o644, 0o2750, 0o5461, 0]);
+    }
 }

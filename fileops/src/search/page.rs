@@ -1,256 +1,212 @@
 //! Counts every result and keeps only those that can reach the page, whatever order files arrive in.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
-use toolyard_protocol::{ToolError, ToolResult, tool_error, tool_result};
+use super::caller::{Caller, Root, as_path};
+use super::error::SearchError;
+use super::findings::{Findings, Lead, LineMatch, Obstacle, Results};
+use super::hits::{Hits, LineKind, MAX_KEPT_BYTES, OVERHEAD_BYTES, Quota};
+use super::odd::Oddities;
+use super::query::Query;
+use super::request::Listing;
+use super::snippet::Clipper;
 
-use super::query::Listing;
-use super::{Root, Search, as_path};
+/// How many files a lead names.
+pub(super) const MAX_LEAD_PATHS: usize = 10;
 
-const LINE_CHARS: usize = 500;
-/// How much of a clipped line comes before its match.
-const LEAD_CHARS: usize = 150;
-/// A page ends here, so that the size budget never cuts it and `next_offset` stays true.
-const PAGE_CHARS: usize = 90_000;
-const MAX_KEPT_BYTES: usize = 32 << 20;
-const ROW_OVERHEAD: usize = 64;
+/// A path that is relative to the root's directory.
+pub(super) type RelativePath = Vec<u8>;
 
-/// Seconds and nanoseconds.
-pub(super) type Modified = (i64, u32);
-
-struct Row {
-    number: u64,
-    text: String,
-    is_match: bool,
+/// When a file was last changed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Modified {
+    pub(super) seconds: i64,
+    pub(super) nanoseconds: u32,
 }
 
-/// What was found in one file.
-#[derive(Default)]
-pub(super) struct Hits {
-    count: usize,
-    rows: Vec<Row>,
-    /// The line of the last match in `rows`, and how many matches they hold.
-    kept: (u64, usize),
-    bytes: usize,
-}
-
-/// How much of one file can matter to the page.
-#[derive(Clone, Copy)]
-pub(super) struct Quota {
-    matches: usize,
-    context: u64,
-}
-
-impl Hits {
-    pub(super) fn counted(count: usize) -> Self {
-        Self { count, ..Self::default() }
-    }
-
-    /// Adds a line. `text` is asked for only if the line is kept.
-    pub(super) fn push(&mut self, quota: Quota, number: u64, is_match: bool, text: impl FnOnce() -> String) {
-        self.count += usize::from(is_match);
-        let has_room = self.kept.1 < quota.matches;
-        if self.bytes <= MAX_KEPT_BYTES && (has_room || (self.kept.1 > 0 && number <= self.kept.0 + quota.context)) {
-            if is_match && has_room {
-                self.kept = (number, self.kept.1 + 1);
-            }
-            let text = text();
-            self.bytes += text.len() + ROW_OVERHEAD;
-            self.rows.push(Row { number, text, is_match });
-        }
-    }
-}
-
-/// Of a long line, the bytes that [`clip`] looks at, given where its match starts.
-pub(super) fn window(column: usize) -> std::ops::Range<usize> {
-    column.saturating_sub(4 * LINE_CHARS + 8)..column + 4 * LINE_CHARS + 8
-}
-
-/// Cuts a line, given as its [`window`], down to the part around its match.
-pub(super) fn clip(bytes: &[u8], column: usize) -> String {
-    let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
-    let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
-    let text = String::from_utf8_lossy(bytes);
-    let length = text.chars().count();
-    if length <= LINE_CHARS {
-        return text.into_owned();
-    }
-    let before = &bytes[..bytes.len().min(column - window(column).start)];
-    let start = String::from_utf8_lossy(before).chars().count().saturating_sub(LEAD_CHARS).min(length - LINE_CHARS);
-    let mut shown: Vec<char> = text.chars().skip(start).take(LINE_CHARS).collect();
-    if start > 0 {
-        shown[0] = '…';
-    }
-    if start + LINE_CHARS < length {
-        shown[LINE_CHARS - 1] = '…';
-    }
-    shown.into_iter().collect()
+/// Sorts files as a result lists them. Only names are given a time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    newest_first: Reverse<Modified>,
+    path: RelativePath,
 }
 
 pub(super) struct Page<'a> {
-    search: Search<'a>,
-    pub root: Root,
-    /// The first files in the order of the result. Only names are ordered by time.
-    files: BTreeMap<(Reverse<Modified>, Vec<u8>), Hits>,
+    pub(super) caller: Caller<'a>,
+    pub(super) query: &'a Query,
+    pub(super) clipper: Clipper,
+    /// The root is known once the first script has answered.
+    pub(super) root: Root,
+    /// The first files of the result.
+    files: BTreeMap<Position, Hits>,
     kept_results: usize,
     kept_bytes: usize,
-    results: usize,
-    lines: usize,
-    pub unreadable: usize,
-    pub oversized: Vec<Vec<u8>>,
+    pub(super) total_results: usize,
+    total_lines: usize,
+    pub(super) unreadable: usize,
+    pub(super) unfetched: BTreeSet<RelativePath>,
+    /// The files that a listed line shows to be odd.
+    pub(super) odd_matches: BTreeSet<RelativePath>,
+    /// The odd files among those that were fetched.
+    pub(super) odd_fetched: Vec<(RelativePath, Oddities)>,
+    /// The files that have been searched as decoded text. Their hits as stored do not count.
+    pub(super) decoded: BTreeSet<RelativePath>,
+    /// The binary files whose start matches.
+    pub(super) binary_matches: BTreeSet<RelativePath>,
 }
 
 impl<'a> Page<'a> {
-    pub(super) fn new(search: Search<'a>, root: Root) -> Self {
-        let (files, kept_results, kept_bytes, results, lines, unreadable, oversized) = Default::default();
-        Self { search, root, files, kept_results, kept_bytes, results, lines, unreadable, oversized }
+    pub(super) fn new(caller: Caller<'a>, query: &'a Query) -> Self {
+        Self {
+            caller,
+            query,
+            clipper: Clipper { secrets: caller.context.host().secrets() },
+            root: Root::default(),
+            files: BTreeMap::new(),
+            kept_results: 0,
+            kept_bytes: 0,
+            total_results: 0,
+            total_lines: 0,
+            unreadable: 0,
+            unfetched: BTreeSet::new(),
+            odd_matches: BTreeSet::new(),
+            odd_fetched: Vec::new(),
+            decoded: BTreeSet::new(),
+            binary_matches: BTreeSet::new(),
+        }
     }
 
+    /// An empty page for the same search of the same root.
+    pub(super) fn afresh(&self) -> Self {
+        Self { root: self.root.clone(), ..Self::new(self.caller, self.query) }
+    }
+
+    /// How many results there are up to the end of the page.
     fn end(&self) -> usize {
-        self.search.query.offset.saturating_add(self.search.query.limit)
+        self.query.offset.saturating_add(self.query.limit)
     }
 
     pub(super) fn quota(&self) -> Quota {
-        let query = self.search.query;
-        Quota { matches: if query.listing == Listing::Lines { self.end() } else { 0 }, context: query.context as u64 }
+        let matches = if self.query.listing == Listing::Lines { self.end() } else { 0 };
+        Quota { matches, context: self.query.context as u64 }
     }
 
-    /// The same for one file, which needs no lines if it comes after a full page.
+    /// The quota of one file, which needs no lines if it comes after a full page.
     pub(super) fn quota_for(&self, path: &[u8]) -> Quota {
-        let is_late =
-            self.kept_results >= self.end() && self.files.last_key_value().is_some_and(|((_, last), _)| **last < *path);
-        if is_late { Quota { matches: 0, context: 0 } } else { self.quota() }
+        let comes_last = self.files.last_key_value().is_some_and(|(last, _)| *last.path < *path);
+        if comes_last && self.kept_results >= self.end() { Quota::default() } else { self.quota() }
     }
 
-    /// Paths are relative to the root's directory.
-    pub(super) fn add_hits(&mut self, path: Vec<u8>, hits: Hits) -> Result<(), ToolError> {
-        if hits.count == 0 || self.search.is_credential(&self.root.join(&path)) {
+    /// Whether a file's content may be searched and is still to be counted.
+    pub(super) fn takes(&self, path: &[u8]) -> bool {
+        !self.decoded.contains(path) && !self.caller.is_credential(&self.root.join(path))
+    }
+
+    pub(super) fn add_hits(&mut self, path: RelativePath, hits: Hits) -> Result<(), SearchError> {
+        if hits.count == 0 || !self.takes(&path) {
             return Ok(());
         }
-        self.insert(Modified::default(), path, hits)
+        if hits.has_odd_line && self.query.listing == Listing::Lines {
+            self.odd_matches.insert(path.clone());
+        }
+        self.insert(Position { newest_first: Reverse(Modified::default()), path }, hits)
     }
 
-    pub(super) fn add_name(&mut self, path: Vec<u8>, modified: Modified) -> Result<(), ToolError> {
-        let query = self.search.query;
-        let is_left_out =
-            [&query.overrides, &query.narrowing].iter().any(|globs| globs.matched(as_path(&path), false).is_ignore());
-        if is_left_out { Ok(()) } else { self.insert(modified, path, Hits::default()) }
+    pub(super) fn add_name(&mut self, path: RelativePath, modified: Modified) -> Result<(), SearchError> {
+        let is_selected = !self.query.selection.compiled.matched(as_path(&path), false).is_ignore();
+        if !is_selected || self.query.name_test.as_ref().is_some_and(|test| !test.passes(&path)) {
+            return Ok(());
+        }
+        self.insert(Position { newest_first: Reverse(modified), path }, Hits::default())
     }
 
     fn results_in(&self, hits: &Hits) -> usize {
-        if self.search.query.listing == Listing::Lines { hits.count } else { 1 }
+        if self.query.listing == Listing::Lines { hits.count } else { 1 }
     }
 
-    fn insert(&mut self, modified: Modified, path: Vec<u8>, mut hits: Hits) -> Result<(), ToolError> {
+    fn insert(&mut self, position: Position, mut hits: Hits) -> Result<(), SearchError> {
         let results = self.results_in(&hits);
-        hits.bytes += path.len() + ROW_OVERHEAD;
-        self.lines += hits.count;
-        self.results += results;
+        hits.bytes += position.path.len() + OVERHEAD_BYTES;
+        self.total_lines += hits.count;
+        self.total_results += results;
         self.kept_results += results;
         self.kept_bytes += hits.bytes;
-        self.files.insert((Reverse(modified), path), hits);
-        while let Some((results, bytes)) =
-            self.files.last_key_value().map(|(_, last)| (self.results_in(last), last.bytes))
-            && self.kept_results - results >= self.end()
-        {
-            self.files.pop_last();
-            self.kept_results -= results;
-            self.kept_bytes -= bytes;
-        }
+        self.files.insert(position, hits);
+        self.drop_files_past_the_page();
         if self.kept_bytes > MAX_KEPT_BYTES {
-            return Err(tool_error(
-                "This page is too deep in the results to reach. Narrow the search, or lower `offset`, `limit` or `context`.",
-            ));
+            return Err(SearchError::PageTooDeep);
         }
         Ok(())
     }
 
-    /// A path as the caller spelled its start, so that other tools take it as it is.
-    fn shown(&self, path: &[u8]) -> String {
-        let (start, path) = (self.search.query.path.as_str(), String::from_utf8_lossy(path));
-        match start.trim_end_matches('/') {
-            _ if self.root.file.is_some() => start.into(),
+    fn drop_files_past_the_page(&mut self) {
+        while let Some(last) = self.files.values().next_back() {
+            let results_before_last = self.kept_results - self.results_in(last);
+            if results_before_last < self.end() {
+                return;
+            }
+            self.kept_results = results_before_last;
+            self.kept_bytes -= last.bytes;
+            self.files.pop_last();
+        }
+    }
+
+    /// A path as the caller spelled its start.
+    pub(super) fn shown(&self, path: &[u8]) -> String {
+        if self.root.file.is_some() {
+            return self.query.path.clone();
+        }
+        let path = String::from_utf8_lossy(path);
+        match self.query.path.trim_end_matches('/') {
+            // Without its `./`, a name that starts with `~` would mean a home directory.
             "." if !path.starts_with('~') => path.into(),
             directory => format!("{directory}/{path}"),
         }
     }
 
-    pub(super) fn finish(self) -> ToolResult {
-        let query = self.search.query;
-        let mut room = Room { results: query.limit, chars: PAGE_CHARS, taken: 0 };
-        let files = self.files.iter().skip(query.offset).map(|((_, path), hits)| (self.shown(path), hits.count));
-        let files = files.take_while(|(path, _)| room.take(json!(path).to_string().len() + 12));
-        let (name, listed, total) = match query.listing {
-            Listing::Counts => {
-                ("counts", files.map(|(path, count)| (path, count.into())).collect::<Map<_, _>>().into(), self.lines)
-            }
-            Listing::MatchingFiles | Listing::Names => ("files", files.map(|(path, _)| path).collect(), self.results),
-            Listing::Lines => ("matches", Value::Array(self.matches(&mut room)), self.results),
+    pub(super) fn findings(&self) -> Findings {
+        let on_page = self.files.iter().skip(self.query.offset).take(self.query.limit);
+        let counts = on_page.map(|(position, hits)| (self.shown(&position.path), hits.count));
+        let results = match self.query.listing {
+            Listing::Lines => Results::Lines(self.line_matches()),
+            Listing::Counts => Results::Counts(counts.collect()),
+            Listing::MatchingFiles | Listing::Names => Results::Files(counts.map(|(path, _)| path).collect()),
         };
-        let next_offset = query.offset.saturating_add(room.taken);
-        let mut result = json!({"total_count": total, name: listed, "truncated": next_offset < self.results});
-        if next_offset < self.results {
-            result["next_offset"] = next_offset.into();
+        let mut leads = Vec::new();
+        if self.total_results == 0 && !self.binary_matches.is_empty() {
+            let paths = self.binary_matches.iter().take(MAX_LEAD_PATHS).map(|path| self.shown(path)).collect();
+            leads.push(Lead { obstacle: Obstacle::Binary, paths });
         }
-        if let Some(warning) = self.warning() {
-            result["warning"] = warning.into();
+        Findings {
+            results,
+            total_results: self.total_results,
+            total_lines: self.total_lines,
+            folders: Vec::new(),
+            folders_are_partial: false,
+            unreadable: self.unreadable,
+            unfetched: self.unfetched.iter().map(|path| self.shown(path)).collect(),
+            leads,
         }
-        Ok(tool_result(result))
     }
 
-    fn matches(&self, room: &mut Room) -> Vec<Value> {
-        let (mut skip, context) = (self.search.query.offset, self.search.query.context as u64);
-        let mut listed: Vec<Value> = Vec::new();
-        for ((_, path), hits) in &self.files {
-            let (path, mut next_row) = (self.shown(path), 0);
-            for (index, found) in hits.rows.iter().enumerate().filter(|(_, row)| row.is_match).skip(skip) {
-                let start = hits.rows.partition_point(|row| row.number + context < found.number).max(next_row);
-                let end = hits.rows.partition_point(|row| row.number <= found.number + context);
-                let as_context =
-                    |row: &Row| json!({"path": path, "line": row.number, "content": row.text, "context": true});
-                let added: Vec<Value> = hits.rows[start..end].iter().map(as_context).collect();
-                if !room.take(added.iter().map(|row| row.to_string().chars().count() + 1).sum()) {
-                    return listed;
-                }
-                listed.extend(added);
-                next_row = end;
-                // It may have been listed already, as context of the match before.
-                if let Some(Value::Object(row)) = listed.iter_mut().nth_back(end - index - 1) {
-                    row.remove("context");
-                }
+    fn line_matches(&self) -> Vec<LineMatch> {
+        let context = self.query.context as u64;
+        let mut to_skip = self.query.offset;
+        let mut matches = Vec::new();
+        for (position, hits) in &self.files {
+            let path = self.shown(&position.path);
+            let matching = hits.rows.iter().filter(|row| row.kind == LineKind::Match).map(|row| row.line.number);
+            let mut first_unlisted = 0;
+            for number in matching.skip(to_skip).take(self.query.limit - matches.len()) {
+                let start = hits.rows.partition_point(|row| row.line.number + context < number);
+                let end = hits.rows.partition_point(|row| row.line.number <= number + context);
+                let lines = hits.rows[start.max(first_unlisted)..end].iter().map(|row| row.line.clone()).collect();
+                matches.push(LineMatch { path: path.clone(), number, lines });
+                first_unlisted = end;
             }
-            skip = skip.saturating_sub(hits.count);
+            to_skip = to_skip.saturating_sub(hits.count);
         }
-        listed
-    }
-
-    fn warning(&self) -> Option<String> {
-        let unreadable =
-            (self.unreadable > 0).then(|| format!("{} files or directories could not be read.", self.unreadable));
-        let oversized = self.oversized.iter().min().map(|path| {
-            let (count, example) = (self.oversized.len(), self.shown(path));
-            format!(
-                "{count} files, such as {example}, are too large to search without ripgrep; use grep in the terminal."
-            )
-        });
-        unreadable.into_iter().chain(oversized).reduce(|first, second| format!("{first} {second}"))
-    }
-}
-
-struct Room {
-    results: usize,
-    chars: usize,
-    taken: usize,
-}
-
-impl Room {
-    /// The first result always fits, so that paging moves on.
-    fn take(&mut self, chars: usize) -> bool {
-        let fits = self.taken < self.results && (chars <= self.chars || self.taken == 0);
-        self.chars = self.chars.saturating_sub(chars);
-        self.taken += usize::from(fits);
-        fits
+        matches
     }
 }

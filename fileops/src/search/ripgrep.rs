@@ -1,110 +1,185 @@
-//! Finds what `path` names and runs ripgrep on it, in one round trip.
+//! Finds what a request's path names and runs ripgrep on it, in one round trip.
 
-use toolyard_environments::{Ending, Output, quote};
-use toolyard_protocol::{ToolError, tool_error};
+use memchr::memmem;
+use toolyard_environments::{Ending, Output, compact_script, quote};
 
-use super::page::Page;
-use super::query::Listing;
-use super::records::{MatchReader, NameReader, STAT};
-use super::{Root, Search, failure};
+use super::caller::Root;
+use super::error::SearchError;
+use super::fetch::{MAX_FILE_BYTES, STAT};
+use super::odd::{Oddities, WIDE_TEXT};
+use super::page::{Page, RelativePath};
+use super::pattern::Pattern;
+use super::records::{MatchReader, NameReader, PathReader, Reader};
+use super::request::Listing;
 
 const LOCATE: &str = include_str!("locate.sh");
 const MAX_STDERR_BYTES: usize = 1 << 20;
+/// The exit codes of locate.sh.
+const NOT_FOUND: i32 = 10;
+const DENIED: i32 = 11;
+const SPECIAL_FILE: i32 = 12;
 
-/// Returns the page and whether ripgrep filled it. It did not if it is missing, or too old for the pattern.
-pub(super) async fn search<'a>(search: Search<'a>, program_path: &str) -> Result<(Page<'a>, bool), ToolError> {
-    let mut running = search.shell.start_raw(search.script(script(search, program_path))).await?;
-    let (mut head, mut stderr, mut page, mut printed) = (Vec::new(), Vec::new(), None, false);
-    let (mut matches, mut names) = (MatchReader::default(), NameReader::default());
+/// Whether ripgrep did the work. Either way, the page has its root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ripgrep {
+    Answered,
+    /// Ripgrep is missing, or too old for the pattern.
+    Unavailable,
+}
+
+/// Adds the files whose names match to the page.
+pub(super) async fn list_names(page: &mut Page<'_>) -> Result<Ripgrep, SearchError> {
+    let stat = compact_script(STAT);
+    // Without `xargs` or `stat`, the script fails as it does without ripgrep.
+    let command = format!(
+        "{stat}{} --files \"./$name\" | xargs -0 \"${{stat[@]}}\"\n\
+         case ${{PIPESTATUS[*]}} in *' 12'[67]) exit 127 ;; *) exit \"${{PIPESTATUS[0]}}\" ;; esac",
+        program(page)
+    );
+    run(page, &command, &mut NameReader::default()).await
+}
+
+/// Adds the lines that match, as they are stored, to the page.
+pub(super) async fn match_lines(page: &mut Page<'_>) -> Result<Ripgrep, SearchError> {
+    let query = page.query;
+    let mut command = format!("format='--line-number --column --context={}'\n", query.context);
+    if query.listing != Listing::Lines {
+        // Given one file, `--count` would count in a binary one too.
+        command.push_str("[ -n \"$name\" ] || format=--count\n");
+    }
+    let options = "--no-mmap --no-heading --with-filename --color=never $format";
+    command.push_str(&format!("{} {options} {} \"./$name\"", program(page), pattern_options(&query.pattern)));
+    run(page, &command, &mut MatchReader::default()).await
+}
+
+/// The files in which the pattern matches, or nothing if ripgrep is unavailable.
+pub(super) async fn matching_files(page: &mut Page<'_>) -> Result<Option<Vec<RelativePath>>, SearchError> {
+    let options = pattern_options(&page.query.pattern);
+    list_files(page, &options).await
+}
+
+/// The files that may have one of these oddities and are small enough to fetch. Of those with NULs, it gives the ones
+/// that match as they are stored or look like wide text, since a tree may hold any number of binary files.
+pub(super) async fn odd_files(page: &mut Page<'_>, oddities: Oddities) -> Result<Vec<RelativePath>, SearchError> {
+    let mut searches = Vec::new();
+    let patterns: String = oddities.patterns().iter().map(|pattern| format!(" -e {}", quote(pattern))).collect();
+    if !patterns.is_empty() {
+        searches.push(patterns);
+    }
+    if oddities.nuls {
+        searches.push(format!("--text {} -e {}", pattern_options(&page.query.pattern), quote(WIDE_TEXT)));
+    }
+    let mut files = Vec::new();
+    for options in searches {
+        let found = list_files(page, &format!("--max-filesize={MAX_FILE_BYTES} {options}")).await?;
+        files.extend(found.unwrap_or_default());
+    }
+    Ok(files)
+}
+
+async fn list_files(page: &mut Page<'_>, options: &str) -> Result<Option<Vec<RelativePath>>, SearchError> {
+    let command = format!("{} --no-mmap --files-with-matches {options} \"./$name\"", program(page));
+    let mut reader = PathReader::default();
+    let ripgrep = run(page, &command, &mut reader).await?;
+    Ok((ripgrep == Ripgrep::Answered).then_some(reader.paths))
+}
+
+/// Ripgrep with the options that choose the files.
+fn program(page: &Page<'_>) -> String {
+    // A relative entry would run a program from the directory that is searched.
+    let folders: Vec<&str> = page.caller.program_path.split(':').filter(|folder| folder.starts_with('/')).collect();
+    let path = if folders.is_empty() { "/dev/null".into() } else { folders.join(":") };
+    let mut program = format!("PATH={} rg --no-config --no-ignore-global --no-ignore-messages --null", quote(path));
+    let reach = page.query.reach;
+    for (is_wanted, option) in
+        [(reach.hidden, " --hidden"), (reach.ignored, " --no-ignore"), (reach.links, " --follow")]
+    {
+        if is_wanted {
+            program.push_str(option);
+        }
+    }
+    for glob in &page.query.selection.globs {
+        program.push_str(&format!(" --glob={}", quote(glob)));
+    }
+    program
+}
+
+fn pattern_options(pattern: &Pattern) -> String {
+    let crlf = if pattern.allows_crlf() { "--crlf " } else { "" };
+    let multiline = if pattern.spans_lines { "--multiline " } else { "" };
+    format!("{crlf}{multiline}-e {}", quote(&pattern.text))
+}
+
+/// Runs a command in the root's directory, and hands its output to a reader.
+async fn run(page: &mut Page<'_>, command: &str, reader: &mut dyn Reader) -> Result<Ripgrep, SearchError> {
+    let caller = page.caller;
+    let path = caller.shell.resolve(&page.query.path);
+    let source = format!("{}locate {}\n{command}", compact_script(LOCATE), quote(&path));
+    let mut running = caller.shell.start_raw(caller.script(source)).await?;
+    let mut unread = Vec::new();
+    let mut stderr = Vec::new();
+    let mut has_root = false;
+    let mut has_results = false;
     let ending = loop {
         match running.next().await? {
-            Output::Stdout(bytes) => {
-                head.extend_from_slice(&bytes);
-                if page.is_none() {
-                    page = take_root(search, &mut head)?.map(|root| Page::new(search, root));
-                }
-                if let Some(page) = &mut page {
-                    printed |= !head.is_empty();
-                    if search.query.listing == Listing::Names {
-                        names.push(&head, page)?
-                    } else {
-                        matches.push(&head, page)?
-                    }
-                    head.clear();
-                }
-            }
+            Output::Stdout(bytes) => unread.extend_from_slice(&bytes),
             Output::Stderr(bytes) if stderr.len() < MAX_STDERR_BYTES => stderr.extend_from_slice(&bytes),
             Output::Stderr(_) => {}
             Output::End(ending) => break ending,
         }
+        if !has_root && let Some(root) = take_root(&mut unread) {
+            check_not_credential(page, &path, &root)?;
+            page.root = root;
+            has_root = true;
+        }
+        if has_root {
+            has_results |= !unread.is_empty();
+            reader.push(&unread, page)?;
+            unread.clear();
+        }
     };
-    let mut page = page.ok_or_else(|| bad_path(search, ending, &stderr))?;
-    matches.finish(&mut page)?;
-    names.finish(&mut page)?;
-    page.unreadable = memchr::memmem::find_iter(&stderr, b"(os error ").count();
-    // Ripgrep skips a broken line in a parent's ignore file, but still exits with 2.
-    let skipped_a_rule = memchr::memmem::find(&stderr, b": error parsing glob ").is_some()
-        && memchr::memmem::find(&stderr, b"regex").is_none();
+    if !has_root {
+        return Err(match ending {
+            Ending::Exited(NOT_FOUND) => SearchError::NotFound(path),
+            Ending::Exited(DENIED) => SearchError::PermissionDenied(path),
+            Ending::Exited(SPECIAL_FILE) => SearchError::SpecialFile(path),
+            _ => SearchError::from_ending(ending, &stderr),
+        });
+    }
+    reader.finish(page)?;
+    let unreadable = memmem::find_iter(&stderr, b"(os error ").count();
+    page.unreadable = page.unreadable.max(unreadable);
     match ending {
-        Ending::Exited(0 | 1) => Ok((page, true)),
-        Ending::Exited(2) if page.unreadable > 0 || skipped_a_rule => Ok((page, true)),
-        Ending::Exited(2 | 126 | 127) if !printed || search.query.listing == Listing::Names => {
-            Ok((Page::new(search, page.root), false))
+        Ending::Exited(0 | 1) => Ok(Ripgrep::Answered),
+        Ending::Exited(2) if unreadable > 0 || went_on_after(&stderr) => Ok(Ripgrep::Answered),
+        // `stat` prints a line even if ripgrep gave it no file.
+        Ending::Exited(2 | 126 | 127) if !has_results || page.query.listing == Listing::Names => {
+            Ok(Ripgrep::Unavailable)
         }
-        _ => Err(failure(ending, &stderr)),
+        _ => Err(SearchError::from_ending(ending, &stderr)),
     }
 }
 
-fn script(search: Search<'_>, program_path: &str) -> String {
-    let query = search.query;
-    // A relative entry would run a program from the directory that is searched.
-    let folders: Vec<&str> = program_path.split(':').filter(|folder| folder.starts_with('/')).collect();
-    let programs = format!("PATH={}", quote(if folders.is_empty() { "/dev/null".into() } else { folders.join(":") }));
-    let globs: String = query.globs.iter().map(|glob| format!(" --glob={}", quote(glob))).collect();
-    let rg = format!("rg --no-config --no-ignore-global --no-ignore-messages --null{globs}");
-    let run = if query.listing == Listing::Names {
-        format!(
-            "{STAT}\n{programs} {rg} --files \"./$name\" | xargs -0 \"${{stat[@]}}\"\n\
-            case ${{PIPESTATUS[*]}} in *' 12'[67]) exit 127 ;; *) exit \"${{PIPESTATUS[0]}}\" ;; esac"
-        )
-    } else {
-        let lines = format!("--line-number --column --context={}", query.context);
-        // Given one file, `--count` would count in a binary one too.
-        let counts = if query.listing == Listing::Lines { "" } else { "[ -n \"$name\" ] || format=--count" };
-        let crlf = if query.allows_crlf() { "--crlf" } else { "" };
-        let pattern = quote(&query.pattern);
-        format!(
-            "format='{lines}'; {counts}\n{programs}\n\
-            exec {rg} --no-mmap --no-heading --with-filename --color=never {crlf} $format -e {pattern} \"./$name\""
-        )
-    };
-    format!("path={}\n{LOCATE}{run}", quote(search.shell.resolve(&query.path)))
+/// Whether ripgrep, though it exits with 2, has only skipped a loop of links or a broken line of a parent's ignore file.
+fn went_on_after(stderr: &[u8]) -> bool {
+    let says = |words: &str| memmem::find(stderr, words.as_bytes()).is_some();
+    (says(": error parsing glob ") || says("File system loop found")) && !says("regex")
 }
 
-/// Takes the two fields that start the output, once they are there.
-fn take_root(search: Search<'_>, head: &mut Vec<u8>) -> Result<Option<Root>, ToolError> {
-    let [directory, name, rest] = head.splitn(3, |byte| *byte == 0).collect::<Vec<_>>()[..] else { return Ok(None) };
-    let root = Root { directory: directory.to_vec(), file: (!name.is_empty()).then(|| name.to_vec()) };
-    let spelled = search.shell.resolve(&search.query.path).into_bytes();
-    let is_credential = root.file.is_some() && [spelled, root.join(name)].iter().any(|path| search.is_credential(path));
-    if is_credential && search.query.listing != Listing::Names {
-        return Err(tool_error(format!("{} is a credential store, so it is not searched.", search.query.path)));
-    }
-    *head = rest.to_vec();
-    Ok(Some(root))
+/// Takes the two fields that locate.sh prints off the start of the output, once they are there.
+fn take_root(output: &mut Vec<u8>) -> Option<Root> {
+    let mut fields = output.splitn(3, |byte| *byte == 0);
+    let directory = fields.next()?.to_vec();
+    let name = fields.next()?.to_vec();
+    *output = fields.next()?.to_vec();
+    Some(Root { directory, file: (!name.is_empty()).then_some(name) })
 }
 
-fn bad_path(search: Search<'_>, ending: Ending, stderr: &[u8]) -> ToolError {
-    let path = search.shell.resolve(&search.query.path);
-    match ending {
-        Ending::Exited(10) if path.contains(['*', '?']) => {
-            tool_error(format!("Path not found: {path}. Give a directory as `path` and the glob as `file_glob`."))
-        }
-        Ending::Exited(10) => {
-            tool_error(format!("Path not found: {path}. Search a parent with target \"files\" to find it."))
-        }
-        Ending::Exited(11) => tool_error(format!("Permission denied: {path} cannot be read.")),
-        Ending::Exited(12) => tool_error(format!("{path} is a pipe, socket or device. Give a file or a directory.")),
-        _ => failure(ending, stderr),
+/// Refuses to search inside a credential store, whether the path names it or a link to it.
+fn check_not_credential(page: &Page<'_>, path: &str, root: &Root) -> Result<(), SearchError> {
+    let Some(name) = root.file.as_ref().filter(|_| page.query.listing != Listing::Names) else { return Ok(()) };
+    if page.caller.is_credential(path.as_bytes()) || page.caller.is_credential(&root.join(name)) {
+        return Err(SearchError::CredentialStore(page.query.path.clone()));
     }
+    Ok(())
 }

@@ -1,283 +1,321 @@
-//! Finds each hunk's place through the fuzzy chain, and applies it.
+//! Applies the hunks of one file.
+//!
+//! The text is indexed once, each hunk is looked up in that index, and all edits are written out at the end. So the
+//! time grows with the hunks plus the size of the text. Only a hunk that builds on an earlier one's new lines needs
+//! the edits so far written out and indexed again. That starts a new *pass*.
 
-use super::hints::{follow, hinted_lines, places_under};
-use super::{Hunk, Sign};
-use crate::fuzzy::change::{Change, Row};
-use crate::fuzzy::decode::{Reading, readings};
-use crate::fuzzy::locate::{self, Place};
-use crate::fuzzy::source::{Source, spliced};
-use crate::fuzzy::{self, Attempt, BOM, Excerpt, Refusal, Strategy};
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ops::Range;
 
-/// Each hunk and each hint is one pass over the text, so their number times its size is bounded.
-const MAX_SCANNED_BYTES: usize = 1 << 30;
+use super::choose::{Choice, Chooser};
+use super::edits::{Edits, LineEdit, Revision};
+use super::hints::Hints;
+use super::hunk::{FinalNewline, Hunk, Sign};
+use super::outcome::{Applied, HunkError, HunkFailure, Warning};
+use super::places::{self, Finder, Fit, Wanted};
+use super::{order, signs};
+use crate::fuzzy::attempt::Attempt;
+use crate::fuzzy::excerpt::Matches;
+use crate::fuzzy::place::Place;
+use crate::fuzzy::source::{LineBreaks, Source, has_lone_carriage_return};
+use crate::fuzzy::tokens::is_blank;
+use crate::fuzzy::{BOM, Excerpt, Reason, Refusal, Strategy, miss};
 
-/// A text with hunks applied.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Applied {
-    /// The whole text afterwards.
-    pub text: String,
-    /// The latest strategy that any hunk needed.
-    pub strategy: Strategy,
-    /// The lines in which a differing word was forgiven.
-    pub forgiven: Vec<Excerpt>,
-}
-
-/// A hunk that could not be applied.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("hunk {hunk}: {failure}")]
-#[non_exhaustive]
-pub struct HunkError {
-    /// Which one, from 1.
-    pub hunk: usize,
-    /// Why not.
-    pub failure: HunkFailure,
-}
-
-/// Why a hunk could not be applied. Line numbers count the hunks before it as applied.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum HunkFailure {
-    /// The chain refused it.
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    /// It needs its hint, which is not in the file.
-    #[error("its @@ hint does not name a line of the file. Copy the hint from the file, or add lines of context")]
-    HintNotFound,
-    /// Its lines are in the file, but not where its hint or `*** End of File` says.
-    #[error(
-        "its lines are in the file, but not where its @@ hint or End of File marker says. Correct that, or leave it out"
-    )]
-    Elsewhere(Vec<Excerpt>),
-    /// It only adds, and has nothing but a line number to say where.
-    #[error("a line number alone does not place new lines. Add the line above them as context")]
-    OnlyNumbered,
-    /// There are too many hunks for a text of this size.
-    #[error("there are too many hunks for a file of this size. Send them in several patches")]
-    TooMany,
-}
-
-impl HunkFailure {
-    /// The places that matched, or else the closest lines.
-    pub fn excerpts(&self) -> &[Excerpt] {
-        match self {
-            Self::Refused(Refusal { excerpts, .. }) | Self::Elsewhere(excerpts) => excerpts,
-            Self::HintNotFound | Self::OnlyNumbered | Self::TooMany => &[],
-        }
-    }
-}
+/// The most bytes that all passes and searches for one file may read.
+const MAX_WORK: usize = 1 << 30;
+/// Quoting the closest lines takes a look at the whole text, so further bad hunks are only named.
+const MAX_EXPLAINED_FAILURES: usize = 10;
+/// An anchor that fits more places than this says nothing.
+const MAX_ANCHORS: usize = 256;
 
 /// Applies hunks in order. They match whole lines, and their context is never rewritten.
+///
+/// The time grows with the number of hunks plus the size of the text.
 pub fn apply(text: &str, hunks: &[Hunk]) -> Result<Applied, HunkError> {
     let body = text.strip_prefix(BOM).unwrap_or(text);
-    let passes: usize = hunks.iter().map(|hunk| 1 + hunk.hints.len()).sum();
-    if passes.saturating_mul(text.len()) > MAX_SCANNED_BYTES {
-        return Err(HunkError { hunk: hunks.len(), failure: HunkFailure::TooMany });
+    let bom = &text[..text.len() - body.len()];
+    // Every line has an ending while the hunks are applied, so that the last line is no special case.
+    let had_newline = body.is_empty() || body.ends_with(last_ending(body));
+    let mut terminated = Cow::Borrowed(body);
+    if !had_newline {
+        terminated.to_mut().push_str(last_ending(body));
     }
-    let mut applied = Applied { text: body.to_owned(), strategy: Strategy::Exact, forgiven: Vec::new() };
-    let mut cursor = 0;
-    for index in 0..hunks.len() {
-        let is_anchored = index > 0 && !hunks[index - 1].changes_anything();
-        cursor = apply_first(&mut applied, &hunks[index..], cursor, is_anchored)
-            .map_err(|failure| HunkError { hunk: index + 1, failure })?;
+
+    let breaks = if terminated.contains('\n') { LineBreaks::Newlines } else { LineBreaks::AlsoCarriageReturns };
+    let source = Source::with_breaks(&terminated, breaks);
+    let mut result = apply_to(&source, hunks);
+    if result.is_err() && breaks == LineBreaks::Newlines && has_lone_carriage_return(body) {
+        result = apply_to(&source.split_at_carriage_returns(), hunks).or(result);
     }
-    applied.text.insert_str(0, &text[..text.len() - body.len()]);
+    if result.is_err() && hunks.iter().flat_map(Hunk::old_lines).any(|line| line.contains('\r')) {
+        // A file whose lines all end in a carriage return is shown with newlines, but a patch may quote it as stored.
+        let split: Vec<Hunk> = hunks.iter().map(Hunk::split_at_carriage_returns).collect();
+        result = apply_to(&source, &split).or(result);
+    }
+    let (mut applied, final_newline) = result?;
+    let wants_newline = final_newline.map_or(had_newline, |wish| wish == FinalNewline::Present);
+    if !wants_newline && let Some(unterminated) = applied.text.strip_suffix(last_ending(&applied.text)) {
+        applied.text.truncate(unterminated.len());
+    }
+    applied.text.insert_str(0, bom);
     Ok(applied)
 }
 
-/// Applies the first of the hunks, and returns the line after its last change, where the next is looked for first.
-/// It `is_anchored` if the hunk before it was only context; the cursor is then the line after that.
-fn apply_first(applied: &mut Applied, hunks: &[Hunk], cursor: usize, is_anchored: bool) -> Result<usize, HunkFailure> {
-    let source = Source::new(&applied.text);
-    let mut hunk = hunks[0].with_empty_lines_added(|hunk| has_every_blank_line(&source, hunk));
-    let blank_lines = hunk.take_leading_empty_lines();
-    let restored = with_unsigned_context(&source, &hunk);
-    let hunk = restored.as_ref().unwrap_or(&hunk);
-    let readings = decodings(hunk);
-    let attempts = attempts(hunk, &readings);
-    let (attempt, place) = if attempts[0].change.old.is_empty() {
-        let point = insertion_point(&source, hunk, cursor, is_anchored)?;
-        let line = point + (point..source.len()).take(blank_lines).take_while(|line| source.is_blank(*line)).count();
-        (&attempts[0], Place::of_lines(line..line))
-    } else {
-        let (attempt, places) = find(&source, &attempts)?;
-        (attempt, choose(&source, hunk, &hunks[1..], &attempt.change, places, cursor)?)
-    };
-    let splice = attempt.rewrite(&source, &place)?;
-    let written = splice.text.lines().count();
-    let trailing_context = hunk.lines.iter().rev().take_while(|line| line.0 == Sign::Context).count();
-    let trailing_context = if hunk.changes_anything() { trailing_context } else { 0 };
-    let floor = if restored.is_some() { Strategy::IndentationFlexible } else { attempt.floor };
-    applied.strategy = applied.strategy.max(place.strategy).max(floor);
-    applied.forgiven.extend(place.forgiven_line(&source));
-    applied.text = spliced(&applied.text, &[splice]);
-    Ok(place.lines.start + written.saturating_sub(trailing_context))
-}
-
-fn has_every_blank_line(source: &Source, hunk: &Hunk) -> bool {
-    let change = plain_change(hunk);
-    let places = locate::places(source, &change).unwrap_or_default();
-    places.iter().any(|place| place.lines.len() >= change.old.len())
-}
-
-/// The hunk as it reads if its context was copied without signs, provided that only then its indentation fits.
-/// Otherwise the space taken for a sign would pass for a narrower margin, and new lines would be pushed in by one.
-fn with_unsigned_context(source: &Source, hunk: &Hunk) -> Option<Hunk> {
-    let filled = |sign| hunk.lines.iter().filter(move |line| line.0 == sign && !fuzzy::tokens::is_blank(&line.1));
-    // Such a hunk may as well have left out a margin of one space.
-    let is_flush = filled(Sign::Added).any(|line| !line.1.starts_with(' '));
-    if is_flush && hunk.unsigned.is_empty() && filled(Sign::Removed).next().is_none() {
-        return None;
+/// The last line ending of a text, or LF if it has none.
+fn last_ending(text: &str) -> &'static str {
+    match text.rfind('\n') {
+        Some(at) if text[..at].ends_with('\r') => "\r\n",
+        None if text.contains('\r') => "\r",
+        Some(_) | None => "\n",
     }
-    let mut restored = hunk.clone();
-    for (index, (sign, text)) in restored.lines.iter_mut().enumerate() {
-        if *sign == Sign::Context && !text.is_empty() && hunk.unsigned.binary_search(&index).is_err() {
-            text.insert(0, ' ');
+}
+
+/// Returns the result, and what the hunks ask of its final newline.
+fn apply_to(stored: &Source, hunks: &[Hunk]) -> Result<(Applied, Option<FinalNewline>), HunkError> {
+    let mut progress = Progress::default();
+    let mut revision: Option<Revision> = None;
+    let text = loop {
+        let revised = revision.as_ref().map(|revision| stored.revised(&revision.text, revision.origins.clone()));
+        let source = revised.as_ref().unwrap_or(stored);
+        let mut pass = Pass::new(source, hunks, revision.as_ref().map_or(0, |revision| revision.cursor));
+        pass.run(&mut progress);
+        if progress.next_hunk == hunks.len() {
+            break pass.edits.text(source);
         }
-    }
-    let fits = |hunk: &Hunk| {
-        let places = locate::places(source, &plain_change(hunk)).unwrap_or_default();
-        places.iter().any(|place| place.strategy <= Strategy::WhitespaceNormalized)
-    };
-    (restored != *hunk && !fits(hunk) && fits(&restored)).then_some(restored)
-}
-
-fn decodings(hunk: &Hunk) -> Vec<Reading> {
-    let side = |sign| hunk.without(sign).flat_map(|line| [line, "\n"]).collect::<String>();
-    let (old, new) = (side(Sign::Added), side(Sign::Removed));
-    let same_shape = |left: &str, right: &str| left.lines().count() == right.lines().count();
-    let mut readings = readings(&old, &new);
-    readings.retain(|reading| same_shape(&reading.old, &old) && same_shape(&reading.new, &new));
-    readings
-}
-
-fn attempts<'a>(hunk: &'a Hunk, readings: &'a [Reading]) -> Vec<Attempt<'a>> {
-    let decoded = readings.iter().map(|reading| Attempt {
-        change: change(hunk, reading.old.lines().collect(), reading.new.lines().collect()),
-        floor: Strategy::EscapeNormalized,
-        unclear: reading.unclear,
-    });
-    [Attempt { change: plain_change(hunk), floor: Strategy::Exact, unclear: false }]
-        .into_iter()
-        .chain(decoded)
-        .collect()
-}
-
-fn plain_change(hunk: &Hunk) -> Change<'_> {
-    change(hunk, hunk.without(Sign::Added).collect(), hunk.without(Sign::Removed).collect())
-}
-
-/// The signs say which lines stay; only within a run of `-` and `+` is there anything to work out.
-fn change<'a>(hunk: &Hunk, old: Vec<&'a str>, new: Vec<&'a str>) -> Change<'a> {
-    let mut change = Change { old, new, rows: Vec::new(), starts_line: true, ends_line: true };
-    let (mut old, mut new) = (0, 0);
-    for run in hunk.lines.chunk_by(|left, right| left.0 != Sign::Context && right.0 != Sign::Context) {
-        let count = |absent| run.iter().filter(|line| line.0 != absent).count();
-        let (old_end, new_end) = (old + count(Sign::Added), new + count(Sign::Removed));
-        match run[0].0 {
-            Sign::Context => change.rows.push(Row::Pair(old, new)),
-            Sign::Removed | Sign::Added => change.align(old..old_end, new..new_end),
+        let mut next = pass.edits.revision(source, pass.cursor);
+        if let Some(previous) = &revision {
+            for origin in &mut next.origins {
+                *origin = previous.origins.get(*origin).copied().unwrap_or(stored.len());
+            }
         }
-        (old, new) = (old_end, new_end);
+        progress.work += next.text.len();
+        revision = Some(next);
+    };
+    let mut failures = progress.failures.into_iter();
+    if let Some(first) = failures.next() {
+        return Err(HunkError { later: failures.collect(), ..first });
     }
-    change
+    let strategy = progress.strategy.unwrap_or(Strategy::Exact);
+    Ok((Applied { text, strategy, forgiven: progress.forgiven, warnings: progress.warnings }, progress.final_newline))
 }
 
-fn find<'a, 'b>(source: &Source, attempts: &'a [Attempt<'b>]) -> Result<(&'a Attempt<'b>, Vec<Place>), Refusal> {
-    let blank = blank_places(source, &attempts[0].change);
-    if !blank.is_empty() {
-        return Ok((&attempts[0], blank));
-    }
-    fuzzy::find(source, attempts)?.ok_or_else(|| Refusal::not_found(source, &attempts[0].change.old))
+/// What lasts from one pass to the next.
+#[derive(Default)]
+struct Progress {
+    /// The index of the first hunk that is not done. An anchor is done only once the hunk that it leads to is.
+    next_hunk: usize,
+    strategy: Option<Strategy>,
+    forgiven: Vec<Excerpt>,
+    warnings: Vec<Warning>,
+    final_newline: Option<FinalNewline>,
+    failures: Vec<HunkError>,
+    /// The bytes read so far.
+    work: usize,
 }
 
-/// The places for a hunk whose old lines are all blank, which the chain has nothing to find by.
-fn blank_places(source: &Source, change: &Change) -> Vec<Place> {
-    if change.old.is_empty() || !change.old.iter().all(|line| fuzzy::tokens::is_blank(line)) {
-        return Vec::new();
+impl Progress {
+    fn fail(&mut self, index: usize, failure: HunkFailure) {
+        self.failures.push(HunkError { hunk: index + 1, failure, later: Vec::new() });
     }
-    let mut run = 0;
-    let ends = (0..source.len()).filter(|line| {
-        run = if source.is_blank(*line) { run + 1 } else { 0 };
-        run >= change.old.len()
-    });
-    ends.map(|end| Place::of_lines(end + 1 - change.old.len()..end + 1)).collect()
-}
 
-/// A hunk that only adds goes after its hinted line or its anchor, or else at the end.
-fn insertion_point(source: &Source, hunk: &Hunk, cursor: usize, is_anchored: bool) -> Result<usize, HunkFailure> {
-    if hunk.hints.is_empty() || hunk.at_end_of_file {
-        return match hunk.stated_line {
-            _ if hunk.at_end_of_file => Ok(source.len()),
-            _ if is_anchored => Ok(cursor),
-            Some(1) => Ok(0),
-            // Models miscount, so a number is believed only at the file's edges.
-            Some(line) if line <= source.len() => Err(HunkFailure::OnlyNumbered),
-            _ => Ok(source.len()),
-        };
-    }
-    let lines = preferring(hinted_lines(source, &hunk.hints), |line| line + 1 >= cursor);
-    match lines[..] {
-        [] => Err(HunkFailure::HintNotFound),
-        [line] => Ok(line + 1),
-        _ => Err(Refusal::ambiguous(source, lines.iter().map(|line| *line..line + 1)).into()),
+    fn explains_failures(&self) -> bool {
+        self.failures.len() < MAX_EXPLAINED_FAILURES
     }
 }
 
-/// Those that pass the test, or all if none does.
-fn preferring<T>(mut items: Vec<T>, test: impl Fn(&T) -> bool) -> Vec<T> {
-    if items.iter().any(&test) {
-        items.retain(test);
-    }
-    items
+/// Why a hunk was not applied in this pass.
+enum Stop {
+    /// The hunk may be about lines that earlier hunks have written.
+    NeedsEarlierEdits,
+    Failed(HunkFailure),
 }
 
-fn choose(
-    source: &Source,
-    hunk: &Hunk,
-    later: &[Hunk],
-    change: &Change,
-    all: Vec<Place>,
+impl<T: Into<HunkFailure>> From<T> for Stop {
+    fn from(failure: T) -> Self {
+        Self::Failed(failure.into())
+    }
+}
+
+/// Places hunks in one version of the text.
+struct Pass<'a> {
+    source: &'a Source<'a>,
+    hunks: &'a [Hunk],
+    hints: Hints<'a>,
+    edits: Edits,
     cursor: usize,
-) -> Result<Place, HunkFailure> {
-    let leading_context = hunk.lines.iter().take_while(|line| line.0 == Sign::Context).count();
-    let best = |places| locate::best(places, change);
-    // Hunks come in order, but an exact place before the cursor is not given up for a loose one after it.
-    let ahead = |places| preferring(best(places), |place: &Place| place.lines.start + leading_context >= cursor);
-    let mut places = all.clone();
-    if hunk.at_end_of_file {
-        let last_filled = (0..source.len()).rfind(|line| !source.is_blank(*line));
-        places.retain(|place| last_filled.is_none_or(|last| place.lines.end > last));
-        places = preferring(best(places), |place| place.lines.end == source.len());
-    }
-    let (hinted, followed) = follow(source, &hunk.hints);
-    if followed < hunk.hints.len() && !hunk.has(Sign::Context) {
-        return Err(HunkFailure::HintNotFound);
-    }
-    if hinted.is_empty() {
-        places = ahead(places);
-    } else {
-        places = hinted.iter().flat_map(|line| places_under(source, *line, &places, ahead)).collect();
-        places.sort_by_key(|place| place.lines.start);
-        places.dedup_by_key(|place| place.lines.start);
-        places = ahead(places);
-    }
-    if places.len() > 1 && !order_forces_first(source, &places, later) {
-        return Err(Refusal::ambiguous(source, places.iter().map(|place| place.lines.clone())).into());
-    }
-    let elsewhere =
-        || HunkFailure::Elsewhere(Refusal::ambiguous(source, all.iter().map(|place| place.lines.clone())).excerpts);
-    places.into_iter().next().ok_or_else(elsewhere)
+    /// The places of the latest hunk, if that is an anchor.
+    anchors: Vec<Range<usize>>,
+    /// What [`order::deadlines`] gives. Few patches need it.
+    deadlines: OnceCell<Vec<usize>>,
 }
 
-/// Whether the later hunks, each placed as late as it can be, leave room for the first of these places only.
-fn order_forces_first(source: &Source, places: &[Place], later: &[Hunk]) -> bool {
-    let mut limit = usize::MAX;
-    for hunk in later.iter().rev() {
-        let change = plain_change(hunk);
-        let Ok(found) = locate::places(source, &change) else { return false };
-        let mut starts = locate::best(found, &change).into_iter().map(|place| place.lines.start);
-        limit = starts.rfind(|start| *start < limit).unwrap_or(limit);
+impl<'a> Pass<'a> {
+    fn new(source: &'a Source<'a>, hunks: &'a [Hunk], cursor: usize) -> Self {
+        Self {
+            source,
+            hunks,
+            hints: Hints::new(source),
+            edits: Edits::default(),
+            cursor: cursor.min(source.len()),
+            anchors: Vec::new(),
+            deadlines: OnceCell::new(),
+        }
     }
-    places[0].lines.start < limit && places[1].lines.start >= limit
+
+    /// Takes the remaining hunks, up to the first that needs a new pass.
+    fn run(&mut self, progress: &mut Progress) {
+        for index in progress.next_hunk..self.hunks.len() {
+            if progress.work > MAX_WORK {
+                progress.fail(index, HunkFailure::TooMany);
+                break;
+            }
+            let result = self.take_hunk(index, progress);
+            progress.work += self.source.take_work();
+            match result {
+                Ok(()) if self.hunks[index].is_anchor() => continue,
+                Ok(()) => {}
+                Err(Stop::NeedsEarlierEdits) => return,
+                Err(Stop::Failed(failure)) => progress.fail(index, failure),
+            }
+            self.anchors.clear();
+            progress.next_hunk = index + 1;
+        }
+        progress.next_hunk = self.hunks.len();
+    }
+
+    fn take_hunk(&mut self, index: usize, progress: &mut Progress) -> Result<(), Stop> {
+        let settled = signs::settle(self.source, self.cursor, &self.hunks[index]);
+        let hunk = &settled.hunk;
+        let decodings = places::decodings(hunk);
+        let attempts = places::attempts(hunk, settled.floor, &decodings);
+        let finder = Finder {
+            source: self.source,
+            edits: &self.edits,
+            attempts: &attempts,
+            at_end_of_file: hunk.at_end_of_file,
+        };
+        let chooser = Chooser {
+            finder,
+            hints: &self.hints,
+            hunk,
+            cursor: self.cursor,
+            anchors: &self.anchors,
+            wanted: Wanted::FirstTwo,
+        };
+        if hunk.old_lines().next().is_none() {
+            let point = chooser.insertion_point().map_err(|failure| self.stop_for(failure, progress))?;
+            // Empty lines at the hunk's start stand for blank lines that the file has there.
+            let following = (point..self.source.len()).take(settled.leading_empty_lines);
+            let line = point + following.take_while(|line| self.source.is_blank(*line)).count();
+            return self.make_edit(hunk, &attempts[0], &Place::of_lines(line..line), progress);
+        }
+        let Choice { fits, has_unknown_hint } = self.decide(index, chooser, progress)?;
+        let Fit { attempt, place } = &fits[0];
+        if hunk.is_anchor() {
+            self.anchors = fits.iter().map(|fit| fit.place.lines.clone()).collect();
+            return Ok(());
+        }
+        self.make_edit(hunk, &attempts[*attempt], place, progress)?;
+        if has_unknown_hint {
+            let line = self.source.stored_line(place.lines.start) + 1;
+            progress.warnings.push(Warning::UnknownHint { hunk: index + 1, line });
+        }
+        Ok(())
+    }
+
+    /// Finds the one place of a hunk that has old lines, or the one or more places of an anchor.
+    fn decide(&self, index: usize, chooser: Chooser, progress: &Progress) -> Result<Choice, Stop> {
+        let hunk = chooser.hunk;
+        let mut choice = chooser.choose().map_err(|failure| self.stop_for(failure, progress))?;
+        let Some(first) = choice.fits.first() else {
+            return Err(self.earlier_edits_or(progress, || explain_miss(chooser.finder, progress)));
+        };
+        // Below the cursor, the lines mean what they do in any V4A patch. Above it, they may be an earlier hunk's.
+        let is_above_cursor = first.place.lines.end <= self.cursor;
+        let may_mean_new_lines = is_above_cursor && hunk.old_lines().any(|line| self.edits.write(line));
+        let may_name_new_line = choice.has_unknown_hint && hunk.hints.iter().any(|hint| self.edits.write(hint));
+        if may_mean_new_lines || may_name_new_line {
+            return Err(Stop::NeedsEarlierEdits);
+        }
+        let leads_nowhere = hunk.is_anchor() && index + 1 == self.hunks.len();
+        if choice.fits.len() == 1 || leads_nowhere || self.order_forces_first(index, &choice.fits) {
+            choice.fits.truncate(1);
+            return Ok(choice);
+        }
+        if !progress.explains_failures() {
+            return Err(Refusal::from(Reason::Ambiguous(choice.fits.len())).into());
+        }
+        let all = Chooser { wanted: Wanted::All, ..chooser }.choose()?;
+        if hunk.is_anchor() && all.fits.len() <= MAX_ANCHORS {
+            // All places of an anchor may lead to the same place for the next hunk.
+            return Ok(all);
+        }
+        Err(Refusal::ambiguous(self.source, &matches_of(&all.fits)).into())
+    }
+
+    /// Whether the later hunks leave room for the first of these places only. There are at least two.
+    fn order_forces_first(&self, index: usize, fits: &[Fit]) -> bool {
+        let deadlines = self.deadlines.get_or_init(|| order::deadlines(self.source, self.hunks));
+        fits[0].place.lines.start < deadlines[index] && fits[1].place.lines.start >= deadlines[index]
+    }
+
+    fn stop_for(&self, failure: HunkFailure, progress: &Progress) -> Stop {
+        self.earlier_edits_or(progress, || failure)
+    }
+
+    /// A hunk fails only once it has also been tried on the text as the hunks before it leave it.
+    fn earlier_edits_or(&self, progress: &Progress, failure: impl FnOnce() -> HunkFailure) -> Stop {
+        if self.edits.is_empty() || !progress.explains_failures() {
+            Stop::Failed(failure())
+        } else {
+            Stop::NeedsEarlierEdits
+        }
+    }
+
+    fn make_edit(
+        &mut self,
+        hunk: &Hunk,
+        attempt: &Attempt,
+        place: &Place,
+        progress: &mut Progress,
+    ) -> Result<(), Stop> {
+        let splice = attempt.rewrite(self.source, place)?;
+        let leading_context = hunk.leading_context().filter(|line| !is_blank(line)).count();
+        let edit = LineEdit::narrowed(self.source, place.lines.clone(), &splice.text, leading_context);
+        if self.edits.disturb(edit.lines.clone()) {
+            return Err(Stop::NeedsEarlierEdits);
+        }
+        if place.lines.end == self.source.len() {
+            // To replace the last line with itself can only be meant to give it a newline.
+            let rewrites_last_line =
+                edit.changes_nothing() && hunk.lines.last().is_some_and(|line| line.sign == Sign::Added);
+            let wish = hunk.final_newline.or(rewrites_last_line.then_some(FinalNewline::Present));
+            progress.final_newline = wish.or(progress.final_newline);
+        }
+        progress.strategy = progress.strategy.max(Some(place.strategy.max(attempt.floor)));
+        progress.forgiven.extend(place.forgiven_line(self.source));
+        self.cursor = edit.lines.end;
+        if !edit.changes_nothing() {
+            self.edits.add(edit);
+        }
+        Ok(())
+    }
+}
+
+fn matches_of(fits: &[Fit]) -> Matches {
+    fits.iter().map(|fit| fit.place.lines.clone()).collect()
+}
+
+/// Says why a hunk has no place where it was looked for: its lines are elsewhere, or nowhere.
+fn explain_miss(finder: Finder, progress: &Progress) -> HunkFailure {
+    if !progress.explains_failures() {
+        return Refusal::from(Reason::NotFound).into();
+    }
+    let source = finder.source;
+    match (Finder { at_end_of_file: false, ..finder }).fits(0..source.len(), Wanted::All) {
+        Ok(fits) if fits.is_empty() => miss::explain(source, &finder.attempts[0].change).into(),
+        Ok(fits) => HunkFailure::Elsewhere(matches_of(&fits).excerpts(source)),
+        Err(refusal) => refusal.into(),
+    }
 }

@@ -1,86 +1,106 @@
-//! Follows `@@` hints to the part of the file that they name.
+//! Follows `@@` hints to the lines of the file that they name.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
 
 use memchr::memmem;
 
-use super::outline::{block, lies_between_blocks};
-use crate::fuzzy::locate::Place;
-use crate::fuzzy::source::Source;
-use crate::fuzzy::tokens::key;
+use super::outline;
+use crate::fuzzy::source::{Source, TooRepetitive};
+use crate::fuzzy::tokens::{holds_whole_words, key};
 
 /// A hint that fits more lines than this says nothing.
 const MAX_HINTED_LINES: usize = 256;
 
-/// The lines that the innermost hint can mean. There are none if some hint is not in the file.
-pub(super) fn hinted_lines(source: &Source, hints: &[String]) -> Vec<usize> {
-    let (lines, followed) = follow(source, hints);
-    if followed == hints.len() { lines } else { Vec::new() }
+/// Where a stack of hints leads.
+pub(super) struct Hinted {
+    /// The lines that the innermost hint can mean, among the hints that the file has.
+    pub(super) lines: Vec<usize>,
+    /// Whether the file has every hint.
+    pub(super) is_complete: bool,
 }
 
-/// Follows the hints inwards as far as the file has them. Returns the lines that the last can mean, and their count.
-pub(super) fn follow(source: &Source, hints: &[String]) -> (Vec<usize>, usize) {
-    let mut lines: Vec<usize> = Vec::new();
-    for (followed, hint) in hints.iter().enumerate() {
-        let candidates = lines_like(source, hint);
-        let next = |outer: &usize| {
-            let first = *candidates.get(candidates.partition_point(|line| line <= outer))?;
-            block(source, *outer).is_none_or(|block| block.contains(&first)).then_some(first)
-        };
-        let mut inner = if followed == 0 { candidates.clone() } else { lines.iter().filter_map(next).collect() };
-        inner.dedup();
-        if inner.is_empty() || inner.len() > MAX_HINTED_LINES {
-            return (lines, followed);
-        }
-        lines = inner;
+/// Looks up hints and blocks in one text. Many hunks can share a hint, so each answer is worked out once.
+pub(super) struct Hints<'a> {
+    source: &'a Source<'a>,
+    lines_by_hint: RefCell<HashMap<String, Rc<[usize]>>>,
+    blocks: RefCell<HashMap<usize, Option<Range<usize>>>>,
+}
+
+impl<'a> Hints<'a> {
+    pub(super) fn new(source: &'a Source<'a>) -> Self {
+        Self { source, lines_by_hint: RefCell::default(), blocks: RefCell::default() }
     }
-    (lines, hints.len())
+
+    /// Follows the hints inwards, as far as the file has them.
+    pub(super) fn follow(&self, hints: &[String]) -> Result<Hinted, TooRepetitive> {
+        let mut lines: Vec<usize> = Vec::new();
+        for hint in hints {
+            let candidates = self.lines_like(hint)?;
+            let mut inner = Vec::new();
+            if lines.is_empty() {
+                inner.extend(candidates.iter().take(MAX_HINTED_LINES + 1));
+            }
+            for outer in &lines {
+                inner.extend(self.first_under(*outer, &candidates)?);
+            }
+            inner.dedup();
+            if inner.is_empty() || inner.len() > MAX_HINTED_LINES {
+                return Ok(Hinted { lines, is_complete: false });
+            }
+            lines = inner;
+        }
+        Ok(Hinted { lines, is_complete: true })
+    }
+
+    /// This line and the lines that belong to it, if any do.
+    pub(super) fn block(&self, head: usize) -> Result<Option<Range<usize>>, TooRepetitive> {
+        if let Some(block) = self.blocks.borrow().get(&head) {
+            return Ok(block.clone());
+        }
+        let block = outline::block(self.source, head);
+        if let Some(block) = &block {
+            self.source.spend(self.source.start(block.end) - self.source.start(block.start))?;
+        }
+        self.blocks.borrow_mut().insert(head, block.clone());
+        Ok(block)
+    }
+
+    /// The first of these lines that comes after `outer`, unless it lies past the block of `outer`.
+    fn first_under(&self, outer: usize, lines: &[usize]) -> Result<Option<usize>, TooRepetitive> {
+        let Some(&first) = lines.get(lines.partition_point(|line| *line <= outer)) else { return Ok(None) };
+        Ok(self.block(outer)?.is_none_or(|block| block.contains(&first)).then_some(first))
+    }
+
+    fn lines_like(&self, hint: &str) -> Result<Rc<[usize]>, TooRepetitive> {
+        if let Some(lines) = self.lines_by_hint.borrow().get(hint) {
+            return Ok(Rc::clone(lines));
+        }
+        let lines: Rc<[usize]> = find_lines_like(self.source, hint)?.into();
+        self.lines_by_hint.borrow_mut().insert(hint.to_owned(), Rc::clone(&lines));
+        Ok(lines)
+    }
 }
 
 /// The lines that equal the hint, or else those that hold it without splitting a word.
-fn lines_like(source: &Source, hint: &str) -> Vec<usize> {
+fn find_lines_like(source: &Source, hint: &str) -> Result<Vec<usize>, TooRepetitive> {
     let key = key(hint);
+    let ranks = source.with_key(&key, 0..source.filled.len()).iter().map(|entry| entry.rank());
+    let mut lines: Vec<usize> = ranks.filter(|rank| source.key(*rank) == key).map(|rank| source.filled[rank]).collect();
+    if !lines.is_empty() {
+        return Ok(lines);
+    }
     let finder = memmem::Finder::new(&key);
-    let holding: Vec<(usize, &[u8])> = source.keyed_lines().filter(|(_, line)| finder.find(line).is_some()).collect();
-    let in_word = |character: char| character == '_' || character.is_alphanumeric();
-    let as_words = |line: &str| {
-        line.match_indices(hint).any(|(at, _)| {
-            let joins_before = hint.starts_with(in_word) && line[..at].ends_with(in_word);
-            let joins_after = hint.ends_with(in_word) && line[at + hint.len()..].starts_with(in_word);
-            !joins_before && !joins_after
-        })
-    };
-    let whole: Vec<usize> = holding.iter().filter(|(_, line)| *line == key).map(|(number, _)| *number).collect();
-    if !whole.is_empty() {
-        return whole;
+    for rank in source.with_words_of(hint) {
+        let line = source.line(source.filled[rank]);
+        source.spend(line.len())?;
+        // A line that holds the hint only with other spacing has still been found by its whole words.
+        let keeps_words_whole = || holds_whole_words(line, hint) || !line.contains(hint);
+        if finder.find(source.key(rank)).is_some() && keeps_words_whole() {
+            lines.push(source.filled[rank]);
+        }
     }
-    let fits = |line: &str| as_words(line) || !line.contains(hint);
-    holding.into_iter().map(|(number, _)| number).filter(|number| fits(source.line(*number))).collect()
-}
-
-/// The places that a hinted line leads to. More than one means that the hint does not decide.
-pub(super) fn places_under(
-    source: &Source,
-    head: usize,
-    places: &[Place],
-    best: impl Fn(Vec<Place>) -> Vec<Place>,
-) -> Vec<Place> {
-    let after = places.iter().filter(|place| place.lines.end > head);
-    let block = block(source, head);
-    let inside: Vec<Place> = after
-        .clone()
-        .filter(|place| block.as_ref().is_some_and(|block| place.lines.start < block.end))
-        .cloned()
-        .collect();
-    if !inside.is_empty() {
-        let inside = best(inside);
-        let adjacent = inside.iter().find(|place| place.lines.start == head + 1 || place.lines.start == head);
-        return adjacent.map_or_else(|| inside.clone(), |place| vec![place.clone()]);
-    }
-    // Past the hinted block, a place that lies wholly inside another is not the one meant.
-    let is_allowed =
-        |place: &&Place| block.is_none() || place.lines.clone().any(|line| lies_between_blocks(source, head, line));
-    let mut following = best(after.filter(is_allowed).cloned().collect());
-    if block.is_none() {
-        following.truncate(1);
-    }
-    following
+    Ok(lines)
 }

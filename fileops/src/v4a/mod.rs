@@ -9,78 +9,31 @@
 //! assert_eq!(applied.text, "def first():\n    return 0\ndef second():\n    return 2\n");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Throughout this module, a *hint* is the text after `@@`, and an *anchor* is a hunk of pure context, which leads to
+//! the next hunk's place much as a hint does. The *cursor* is the line after the latest change.
 
-mod apply;
-mod empty_lines;
+// Reading a patch.
 mod frame;
-mod hints;
-mod outline;
+mod hunk;
+mod marker;
 mod parse;
+
+// Finding a hunk's place.
+mod choose;
+mod hints;
+mod order;
+mod outline;
+mod places;
 mod quotes;
+mod signs;
 
-pub use self::apply::{Applied, HunkError, HunkFailure, apply};
+// Making the changes.
+mod apply;
+mod edits;
+mod outcome;
+
+pub use self::apply::apply;
+pub use self::hunk::{Hunk, Operation};
+pub use self::outcome::{Applied, HunkError, HunkFailure, Warning};
 pub use self::parse::{ParseError, parse};
-
-/// What a patch does to one file.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Operation {
-    /// Creates a file that does not exist.
-    Add {
-        /// The file.
-        path: String,
-        /// Its text.
-        content: String,
-    },
-    /// Edits a file, renames it, or both.
-    Update {
-        /// The file.
-        path: String,
-        /// Its new name.
-        move_to: Option<String>,
-        /// The edits, in order.
-        hunks: Vec<Hunk>,
-    },
-    /// Removes a file.
-    Delete {
-        /// The file.
-        path: String,
-    },
-}
-
-/// One edit within a file.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Hunk {
-    /// Lines that lead to the place, outermost first.
-    hints: Vec<String>,
-    lines: Vec<(Sign, String)>,
-    /// The indices of the lines of context that came without their leading space.
-    unsigned: Vec<usize>,
-    /// The indices of the lines that came wholly empty. They are context until shown otherwise.
-    empty: Vec<usize>,
-    /// Where a unified diff's header says that the new lines start, from 1.
-    stated_line: Option<usize>,
-    at_end_of_file: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Sign {
-    Context,
-    Removed,
-    Added,
-}
-
-impl Hunk {
-    /// The lines that are left when those of one sign are dropped.
-    fn without(&self, sign: Sign) -> impl Iterator<Item = &str> {
-        self.lines.iter().filter(move |line| line.0 != sign).map(|line| line.1.as_str())
-    }
-
-    fn has(&self, sign: Sign) -> bool {
-        self.lines.iter().any(|line| line.0 == sign)
-    }
-
-    fn changes_anything(&self) -> bool {
-        self.has(Sign::Added) || self.has(Sign::Removed)
-    }
-}

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::quotes::last_quoted_line;
 use crate::fuzzy::source::Source;
-use crate::fuzzy::tokens::indent;
+use crate::fuzzy::tokens::{closes_block, indent};
 
 /// Each quote that never closes costs a search to the end of the file.
 const MAX_UNCLOSED: usize = 4;
@@ -19,11 +19,16 @@ pub(super) fn block(source: &Source, head: usize) -> Option<Range<usize>> {
     }
     let mut owner = head;
     while is_annotation(source.line(owner)) {
-        owner = Some(next_outer(source, owner))
-            .filter(|next| *next < source.len() && depth(source, *next) == depth(source, head))?;
+        owner = next_outer(source, owner);
+        if owner == source.len() || depth(source, owner) != depth(source, head) {
+            return None;
+        }
     }
     let end = next_outer(source, owner);
-    (owner + 1..end).any(|line| is_deeper(source, line, owner)).then_some(head..end)
+    let opens_bracket = source.line(owner).trim_end().ends_with(['{', '(', '[', '>']);
+    // An empty block shows by its closing bracket alone.
+    let belongs = |line: usize| is_deeper(source, line, owner) || (opens_bracket && closes_block(source.line(line)));
+    (owner + 1..end).any(belongs).then_some(head..end)
 }
 
 /// Whether a line past the head's block is outside every block of that kind.
@@ -42,27 +47,40 @@ fn is_deeper(source: &Source, line: usize, head: usize) -> bool {
     let is_item = |line: usize| source.line(line).trim_start().starts_with("- ");
     // A YAML list may stand at its key's own margin.
     let is_listed = || is_item(line) && !is_item(head) && source.line(head).trim_end().ends_with(':');
-    !source.is_blank(line)
-        && depth(source, line).cmp(&depth(source, head)).then_with(|| is_listed().cmp(&false)).is_gt()
+    if source.is_blank(line) {
+        return false;
+    }
+    depth(source, line) > depth(source, head) || (depth(source, line) == depth(source, head) && is_listed())
 }
 
-/// The first line after those nested under the head. Brackets, comments and labels at its own depth do not end them.
+/// The first line after those nested under the head.
 fn next_outer(source: &Source, head: usize) -> usize {
-    let starts_another = |line: usize| {
-        let text = source.line(line).trim();
-        let is_label = text.strip_suffix(':').is_some_and(|name| name.chars().all(|c| c == '_' || c.is_alphanumeric()));
-        let under_brace = || source.line(head).contains('(') && !source.line(head).trim_end().ends_with(':');
-        text.starts_with(|c: char| c.is_alphanumeric() || "_@[\"'<-".contains(c))
-            && text != "where"
-            && !(is_label && under_brace())
-    };
-    let (mut line, mut unclosed) = (head + 1, 0);
-    while line < source.len() && (is_deeper(source, line, head) || !starts_another(line)) {
-        let last = if unclosed < MAX_UNCLOSED { last_quoted_line(source, line) } else { None };
-        unclosed += usize::from(last.is_none());
-        line = last.unwrap_or(line) + 1;
+    let mut line = head + 1;
+    let mut unclosed_quotes = 0;
+    while line < source.len() && (is_deeper(source, line, head) || !ends_block(source, head, line)) {
+        if unclosed_quotes < MAX_UNCLOSED {
+            match last_quoted_line(source, line) {
+                Some(last) => line = last,
+                None => unclosed_quotes += 1,
+            }
+        }
+        line += 1;
     }
     line
+}
+
+/// Whether a line that is no deeper than the head lies past its block.
+/// Comments, labels and the head's own closing bracket do not, but the closing bracket of an outer block does.
+fn ends_block(source: &Source, head: usize, line: usize) -> bool {
+    let text = source.line(line).trim();
+    if closes_block(text) {
+        return depth(source, line) < depth(source, head);
+    }
+    let is_name_part = |character: char| character == '_' || character.is_alphanumeric();
+    let is_label = text.strip_suffix(':').is_some_and(|name| name.chars().all(is_name_part));
+    let head_has_braces = source.line(head).contains('(') && !source.line(head).trim_end().ends_with(':');
+    let starts_statement = text.starts_with(is_name_part) || text.starts_with(['@', '[', '"', '\'', '<', '-']);
+    starts_statement && text != "where" && !(is_label && head_has_braces)
 }
 
 /// A decorator or an attribute, which belongs to the definition below it.
@@ -88,11 +106,12 @@ fn ends_section(head: &str, line: &str) -> bool {
 /// The name in an INI or TOML header.
 fn table_name(line: &str) -> Option<&str> {
     let name = line.trim_end().strip_prefix('[')?.strip_suffix(']')?.trim_matches(['[', ']']);
-    name.starts_with(|c: char| c.is_alphanumeric() || "_\"".contains(c)).then_some(name)
+    name.starts_with(|first: char| first.is_alphanumeric() || "_\"".contains(first)).then_some(name)
 }
 
 /// The level of a Markdown heading. A single `#` more often starts a comment.
 fn heading_level(line: &str) -> Option<usize> {
     let text = line.trim_start_matches('#');
-    Some(line.len() - text.len()).filter(|level| *level > 1 && text.starts_with(' '))
+    let level = line.len() - text.len();
+    (level > 1 && text.starts_with(' ')).then_some(level)
 }

@@ -5,7 +5,8 @@ use crate::fuzzy::source::Source;
 
 const TRIPLE_QUOTES: [&str; 2] = ["\"\"\"", "'''"];
 
-/// The last line of the text that this line opens, or the line itself if it opens none.
+/// Returns the last line of the string or here-document that a line opens, or the line itself if it opens none.
+/// There is no such line if what it opens is never closed.
 pub(super) fn last_quoted_line(source: &Source, line: usize) -> Option<usize> {
     let mut later = line + 1..source.len();
     match closer(source.line(line)) {
@@ -15,10 +16,12 @@ pub(super) fn last_quoted_line(source: &Source, line: usize) -> Option<usize> {
     }
 }
 
-/// The quotes or the word that a later line has to close. Those in a comment or in other quotes open nothing.
+/// Returns the triple quotes or the here-document's word that a line leaves open, for a later line to close.
+/// Quotes in a comment or inside other quotes open nothing.
 fn closer(mut line: &str) -> Option<&str> {
     loop {
-        line = &line[line.find(['"', '\'', '#', '<'])?..];
+        let next_special = line.find(['"', '\'', '#', '<'])?;
+        line = &line[next_special..];
         let opener = TRIPLE_QUOTES.into_iter().find(|quotes| line.starts_with(quotes)).unwrap_or(&line[..1]);
         let rest = &line[opener.len()..];
         line = match opener {
@@ -30,12 +33,14 @@ fn closer(mut line: &str) -> Option<&str> {
             "<" => rest,
             quotes => match after_closing(rest, quotes) {
                 Some(rest) => rest,
+                // Only triple quotes can span lines. A lone one is more likely an apostrophe.
                 None => return (quotes.len() > 1).then_some(quotes),
             },
         };
     }
 }
 
+/// Returns what follows the first closing quotes that are not escaped.
 fn after_closing<'a>(text: &'a str, quotes: &str) -> Option<&'a str> {
     let is_escaped = |at: usize| text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
     text.match_indices(quotes).find(|(at, _)| !is_escaped(*at)).map(|(at, _)| &text[at + quotes.len()..])

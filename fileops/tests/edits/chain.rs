@@ -50,13 +50,14 @@ fn trimmed_boundary_forgives_the_outer_edges() {
 #[test]
 fn unicode_normalized_forgives_typography_and_keeps_it() {
     let edit = ("\"café\" -- it's late...", "\"café\" -- it's early...");
-    let (file, after) = ("“cafe\u{301}” — it’s\u{a0}late…\n", "“cafe\u{301}” — it’s\u{a0}early…\n");
+    let file = "“cafe\u{301}” — it’s\u{a0}late…\n";
+    let after = "“cafe\u{301}” — it’s\u{a0}early…\n";
     first_to_match(Strategy::UnicodeNormalized, file, edit, after);
 }
 
 #[test]
-fn block_anchor_forgives_a_word_inside_and_quotes_its_line() {
-    let old = BLOCK.replace("every", "each");
+fn block_anchor_forgives_a_misspelling_inside_and_quotes_its_line() {
+    let old = BLOCK.replace("every", "evrey");
     let new = old.replace("= 0", "= 1");
     first_to_match(Strategy::BlockAnchor, BLOCK, (&old, &new), &BLOCK.replace("= 0", "= 1"));
     let quoted = replace(BLOCK, &old, &new, Occurrences::One).unwrap().forgiven.unwrap();
@@ -64,8 +65,8 @@ fn block_anchor_forgives_a_word_inside_and_quotes_its_line() {
 }
 
 #[test]
-fn context_aware_forgives_a_word_at_the_edge() {
-    let old = BLOCK.replace("def total", "def sum");
+fn context_aware_forgives_a_misspelling_at_the_edge() {
+    let old = BLOCK.replace("def total", "def totla");
     first_to_match(Strategy::ContextAware, BLOCK, (&old, &old.replace("= 0", "= 1")), &BLOCK.replace("= 0", "= 1"));
 }
 
@@ -77,7 +78,8 @@ fn a_misspelling_in_an_edited_line_is_forgiven_and_not_written() {
 
 #[test]
 fn new_depths_take_the_files_unit() {
-    let (old, new) = ("if a:\n    b()", "if a:\n    if c:\n        b()\nd()");
+    let old = "if a:\n    b()";
+    let new = "if a:\n    if c:\n        b()\nd()";
     for unit in ["\t", "  ", "   "] {
         let file = "m:\n>n:\n>>if a:\n>>>b()\n".replace('>', unit);
         assert_eq!(edited(&file, old, new), "m:\n>n:\n>>if a:\n>>>if c:\n>>>>b()\n>>d()\n".replace('>', unit));
@@ -88,7 +90,8 @@ fn new_depths_take_the_files_unit() {
 fn a_first_line_that_lost_its_indentation_says_nothing_about_the_others() {
     let file = "m:\n    n:\n        a()\n        b()\n    c()\n";
     for (deep, shallow) in [("    ", "  "), ("\t\t", "\t"), ("            ", "        "), ("    ", "")] {
-        let (old, new) = (format!("a()\n{deep}b()\n{shallow}c()"), format!("A()\n{deep}b()\n{deep}x()\n{shallow}c()"));
+        let old = format!("a()\n{deep}b()\n{shallow}c()");
+        let new = format!("A()\n{deep}b()\n{deep}x()\n{shallow}c()");
         assert_eq!(edited(file, &old, &new), "m:\n    n:\n        A()\n        b()\n        x()\n    c()\n", "{old}");
     }
 }
@@ -194,14 +197,15 @@ fn the_keys_of_a_new_list_item_stay_aligned_in_another_unit() {
         "    build:\n        name: x",
         "\n        steps:\n        -   uses: y\n            with:\n                a: 1",
     );
-    let (file, added) =
-        ("jobs:\n  build:\n    name: x\n", "    steps:\n    -   uses: y\n        with:\n          a: 1\n");
+    let file = "jobs:\n  build:\n    name: x\n";
+    let added = "    steps:\n    -   uses: y\n        with:\n          a: 1\n";
     assert_eq!(edited(file, old, &format!("{old}{item}")), format!("{file}{added}"));
 }
 
 #[test]
 fn a_new_here_document_is_never_indented() {
-    let (old, new) = ("if a; then\n    echo hi\nfi", "if a; then\n    cat <<'EOF'\nhi\n    there\nEOF\nfi");
+    let old = "if a; then\n    echo hi\nfi";
+    let new = "if a; then\n    cat <<'EOF'\nhi\n    there\nEOF\nfi";
     assert_eq!(edited("if a; then\n\techo hi\nfi\n", old, new), "if a; then\n\tcat <<'EOF'\nhi\n    there\nEOF\nfi\n");
     assert_eq!(refused("f() {\n    if a; then\n        echo hi\n    fi\n}\n", old, new).reason, Reason::Nesting);
 }
@@ -239,19 +243,4 @@ fn a_deleted_line_takes_its_indentation_with_it() {
     assert_eq!(replace("\tx\n\tx\ny\n", "x\n", "", Occurrences::All).unwrap().text, "y\n");
     assert_eq!(edited("  a\n  b\n", "a\n  ", ""), "  b\n");
     assert_eq!(edited("a \\\nb\n", "\\\n", ""), "a b\n");
-}
-
-#[test]
-fn new_text_at_an_unlikely_depth_is_pointed_out() {
-    for (new, misindented) in [
-        ("a()\nb()", true),
-        ("    b()", true),
-        ("b()", false),
-        ("a()\n    b()", false),
-        ("a()\n\ndef g(): pass", false),
-        ("a()\n}", false),
-    ] {
-        let edit = replace("def f():\n    a()\n", "a()", new, Occurrences::One).unwrap();
-        assert_eq!((edit.text, edit.misindented), (format!("def f():\n    {new}\n"), misindented));
-    }
 }

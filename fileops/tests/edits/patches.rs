@@ -32,7 +32,8 @@ fn every_operation_is_read_however_the_patch_was_saved() {
     let added = Operation::Add { path: "a b".into(), content: "one\n\n".into() };
     let wanted = [added, Operation::Delete { path: "c".into() }, moved("d", "e"), moved("f", "g")];
     let indented: String = patch.lines().skip(1).map(|line| format!("    {line}\n")).collect();
-    for text in [patch.to_owned(), format!("\u{feff}{}", patch.replace('\n', "\r\n")), indented] {
+    let headers_indented = patch.replace("\n***", "\n  ***");
+    for text in [format!("\u{feff}{patch}"), patch.replace('\n', "\r"), indented, headers_indented] {
         assert_eq!(parse(&text).unwrap(), wanted, "{text}");
     }
 }
@@ -238,4 +239,73 @@ fn an_outer_hint_holds_when_an_inner_one_is_not_found() {
     let hunk = |class: &str| format!("@@ class {class}:\n@@ def h():\n     x\n-    y\n+    w");
     assert!(matches!(patched(file, &hunk("B")).unwrap_err().failure, HunkFailure::Elsewhere(_)));
     assert_eq!(patched(file, &hunk("A")).unwrap(), file.replace('y', "w"));
+}
+
+#[track_caller]
+fn added_text(patch: &str) -> String {
+    match parse(patch).unwrap().remove(0) {
+        Operation::Add { content, .. } => content,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_new_file_has_the_line_endings_of_its_lines_in_the_patch() {
+    assert_eq!(added_text("*** Add File: a.bat\r\n+one\r\n\r\n+two\r\n*** End Patch\r\n"), "one\r\n\r\ntwo\r\n");
+    assert_eq!(added_text("*** Add File: a.bat\n+one\r\n+two\r\n"), "one\r\ntwo\r\n");
+    assert_eq!(added_text("*** Add File: a.sh\r\n+#!/bin/sh\r\n+true\r\n"), "#!/bin/sh\ntrue\n");
+    assert_eq!(added_text("*** Add File: a\n+one\rtwo\n\\ No newline at end of file\n"), "one\rtwo");
+    assert_eq!(patched("a\nb\n", "@@\r\n a\r\n-b\r\n+c\r").unwrap(), "a\nc\n");
+}
+
+#[test]
+fn an_indented_header_is_a_header_unless_the_file_quotes_a_patch() {
+    let first = "*** Update File: a\n@@\n-x\n+y\n";
+    for second in ["*** Update File: b\n@@\n-x\n+y", "*** Add File: b\n+y", "*** Delete File: b"] {
+        for margin in ["  ", "\t", "    "] {
+            assert_eq!(parse(&format!("{first}{margin}{second}")), parse(&format!("{first}{second}")), "{second}");
+        }
+    }
+    assert_eq!(patched("a\nb\n", "  @@\n-a\n+A\n  @@ A\n-b\n+B").unwrap(), "A\nB\n");
+    let quoted = "*** Begin Patch\n*** Update File: b\n@@\n-x\n*** Delete File: c\n";
+    let context: String = quoted.lines().map(|line| format!(" {line}\n")).collect();
+    assert_eq!(patched(quoted, &format!("@@\n{context}+z")).unwrap(), format!("{quoted}z\n"));
+    assert_eq!(patched("x\n*** Delete File: c\n", "-x\n+y\n *** Delete File: c").unwrap(), "y\n*** Delete File: c\n");
+}
+
+#[test]
+fn a_patch_can_add_or_remove_only_the_final_newline() {
+    const NO_NEWLINE: &str = "\\ No newline at end of file";
+    for hunk in [format!("-b\n{NO_NEWLINE}\n+b"), "-b\n+b".into(), " b\n+".into(), " a\n-b\n+b\n*** End of File".into()]
+    {
+        assert_eq!(patched("a\nb", &hunk).unwrap(), "a\nb\n", "{hunk}");
+        assert_eq!(patched("a\r\nb", &hunk).unwrap(), "a\r\nb\r\n", "{hunk}");
+    }
+    assert_eq!(patched("a\nb\n", &format!("-b\n+b\n{NO_NEWLINE}")).unwrap(), "a\nb");
+    assert_eq!(patched("a\nb", &format!("-b\n{NO_NEWLINE}\n+c\n{NO_NEWLINE}")).unwrap(), "a\nc");
+    assert_eq!(patched("a\nb", "-b\n+c").unwrap(), "a\nc");
+    assert_eq!(patched("a\nb", "-b").unwrap(), "a");
+}
+
+#[test]
+fn a_lone_carriage_return_may_end_a_line() {
+    assert_eq!(patched("a\rb\rc", " a\n-b\n+x\n+y").unwrap(), "a\rx\ry\rc");
+    assert_eq!(patched("head\na\rb\rc\n", " a\n-b\n+x\n c").unwrap(), "head\na\rx\rc\n");
+    assert_eq!(patched("head\na\rb\n", "-a\rb\n+a\rc").unwrap(), "head\na\rc\n");
+    assert_eq!(patched("a\nb\n", "-a\rb\n+a\rc").unwrap(), "a\nc\n");
+}
+
+#[test]
+fn doubtful_blank_lines_are_neither_dropped_nor_doubled() {
+    assert_eq!(patched("- one\n- two\n", " - one\n+\n+Others:\n \n - two").unwrap(), "- one\n\nOthers:\n\n- two\n");
+    let hunk = "-a: 1\n+a: 3\n+\n+# new\n+c: 4\n+\n+# third\n-# second\n b: 2";
+    assert_eq!(patched("a: 1\n\n# second\nb: 2\n", hunk).unwrap(), "a: 3\n\n# new\nc: 4\n\n# third\nb: 2\n");
+    assert_eq!(reason("a\n\nb\n", " a\n+x\n b"), Reason::BlankLines);
+    assert_eq!(patched("a\n\nb\n", " a\n+\n+x\n+\n b").unwrap(), "a\n\nx\n\nb\n");
+}
+
+#[test]
+fn line_numbers_in_a_hunk_never_reach_the_file() {
+    assert_eq!(patched("alpha\nbeta\n", " 1|alpha\n-2|beta\n+2|BETA").unwrap(), "alpha\nBETA\n");
+    assert_eq!(reason("alpha\nbeta\n", " alpha\n-beta\n+2|BETA"), Reason::LineNumbers);
 }

@@ -82,7 +82,8 @@ proptest! {
 
     #[test]
     fn fuzz_chain_leaves_bytes_outside_the_match((part, old, new) in near_misses()) {
-        let (head, tail) = ("\u{feff}§  §\t\r\n§\n", "\n§ \r\n\t§");
+        let head = "\u{feff}§  §\t\r\n§\n";
+        let tail = "\n§ \r\n\t§";
         let lies_inside = !old.contains('§') && old.contains(|c: char| c.is_ascii_graphic());
         if lies_inside && let Ok(edit) = replace(&format!("{head}{part}{tail}"), &old, &new, Occurrences::One) {
             prop_assert!(edit.text.starts_with(head.trim_end()) && edit.text.ends_with(&tail[1..]), "{:?}", edit.text);
@@ -126,7 +127,8 @@ proptest! {
         lines in vec((pieces(4), 0..8_usize, select(PATCH_LINES)), 0..14),
         slips in changes(),
     ) {
-        let (mut file, mut patch) = (Vec::new(), String::from("*** Update File: f\n"));
+        let mut file = Vec::new();
+        let mut patch = String::from("*** Update File: f\n");
         for (text, kind, marker) in lines {
             let sign = [" ", " ", "", "-", "-", "+", "+", marker][kind];
             patch.extend([sign, &text.concat(), "\n"]);
@@ -146,7 +148,8 @@ proptest! {
     #[test]
     fn fuzz_v4a_round_trips_a_diff(rows in rows(), context in 1..4_usize, crlf: bool) {
         let line = |n: usize, (depth, _, fate): (usize, &str, u8)| {
-            let (text, margin) = (format!("line {n}"), "  ".repeat(depth));
+            let text = format!("line {n}");
+            let margin = "  ".repeat(depth);
             match fate {
                 0 => vec![format!("-{margin}{text}")],
                 1 => vec![format!(" {margin}{text}"), format!("+{margin}new {n}"), "+".into()],
