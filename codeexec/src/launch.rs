@@ -2,30 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use toolyard_environments::{Shell, quote};
+use toolyard_environments::{Shell, compact_script, quote};
 
-use crate::{Mode, scrub};
+use crate::scrub;
+use crate::settings::Mode;
 
-/// The folder is first on Python's path, so the name must not hide one of the project's modules.
-pub(crate) const SCRIPT_FILE: &str = "toolyard_script.py";
+/// The script's file. Its folder is first on Python's path, so the name must not hide one of the project's modules.
+const SCRIPT_FILE: &str = "toolyard_script.py";
 /// Where a script runs in strict mode.
 pub(crate) const WORK_FOLDER: &str = "work";
 
 const FIND_PYTHON: &str = include_str!("sandbox/find_python.sh");
 const SITE_CUSTOMIZE: &str = include_str!("sandbox/sitecustomize.py");
 const RELAY: &str = include_str!("sandbox/relay.py");
-/// Output must be out before a kill, and be UTF-8 in any locale and for any file name. The project gets no `__pycache__`.
+/// Makes Python write its output before a kill can lose it, in UTF-8 whatever the locale and the file names, and keeps
+/// `__pycache__` out of the project.
 const PYTHON_VARIABLES: [(&str, &str); 4] = [
     ("PYTHONUNBUFFERED", "1"),
     ("PYTHONIOENCODING", "utf-8:backslashreplace"),
     ("PYTHONUTF8", "1"),
     ("PYTHONDONTWRITEBYTECODE", "1"),
 ];
+/// The variables through which a project's packages reach Python. Strict mode drops them.
 const PROJECT_PREFIXES: [&str; 3] = ["VIRTUAL_ENV", "CONDA", "PYTHONPATH"];
+
+/// A file for the script's private folder.
+pub(crate) struct File {
+    pub(crate) name: &'static str,
+    pub(crate) text: String,
+}
 
 /// Where a script runs, and with which variables.
 pub(crate) struct Launch {
-    /// None for the private folder.
+    /// The project's directory. Without one, the script runs in [`WORK_FOLDER`] of its private folder.
     directory: Option<String>,
     variables: BTreeMap<String, String>,
     login_path: String,
@@ -33,9 +42,14 @@ pub(crate) struct Launch {
 
 impl Launch {
     pub(crate) fn new(shell: &Shell, mode: Mode, passed_through: &[String]) -> Self {
-        let visible = shell.variable_names().into_iter().filter(|name| scrub::is_visible(name, passed_through));
-        let mut variables: BTreeMap<_, _> =
-            visible.filter_map(|name| shell.variable(&name).map(|value| (name, value))).collect();
+        let mut variables = BTreeMap::new();
+        for name in shell.variable_names() {
+            if scrub::is_visible(&name, passed_through)
+                && let Some(value) = shell.variable(&name)
+            {
+                variables.insert(name, value);
+            }
+        }
         variables.extend(PYTHON_VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let login_path = shell.login_path().to_owned();
         match mode {
@@ -54,52 +68,71 @@ impl Launch {
         }
     }
 
-    /// The source of `sitecustomize`, if there is a project to import from. A JSON string is also a Python one.
-    pub(crate) fn site_customize(&self) -> Option<String> {
-        let project = serde_json::Value::from(self.directory.as_deref()?);
-        Some(SITE_CUSTOMIZE.replacen("PROJECT = \"\"", &format!("PROJECT = {project}"), 1))
+    /// The variables that the script will see.
+    pub(crate) fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
     }
 
-    /// Runs the script that is in `folder`.
+    /// The files of the private folder: the script, its `hermes_tools`, and what lets it import from a project.
+    pub(crate) fn files(&self, code: &str, hermes_tools: String) -> Vec<File> {
+        let mut files =
+            vec![File { name: "hermes_tools.py", text: hermes_tools }, File { name: SCRIPT_FILE, text: code.into() }];
+        if let Some(directory) = &self.directory {
+            // A JSON string is also a Python one.
+            let project = serde_json::Value::from(directory.as_str());
+            let text = SITE_CUSTOMIZE.replacen("PROJECT = \"\"", &format!("PROJECT = {project}"), 1);
+            files.push(File { name: "sitecustomize.py", text });
+        }
+        files
+    }
+
+    /// The bash that runs the script in `folder`.
     ///
-    /// `exec -c` also clears variables whose names bash cannot unset, and the here-document keeps values out of
-    /// process arguments. The call's marker is carried across, since that is how stray processes are found.
+    /// It starts a second bash with `exec -c`, which also clears the variables whose names bash cannot unset. That bash
+    /// reads a here-document, which keeps values out of process arguments. `TOOLYARD_CALL` is carried across, since it
+    /// marks the processes that are to be killed with the script.
     pub(crate) fn script(&self, folder: &str) -> String {
-        let inherited = self.variables.get("PYTHONPATH").map(String::as_str);
-        let python_path: Vec<&str> = [Some(folder), inherited].into_iter().flatten().collect();
-        format!(
-            "exec -c \"$BASH\" --noprofile --norc -s \"$TOOLYARD_CALL\" <<'END_OF_LAUNCH'\n\
-             {}export TOOLYARD_CALL=$1 PYTHONPATH={}\nexec \"$python\" {} </dev/null\nEND_OF_LAUNCH\n",
-            self.preamble(folder),
-            quote(python_path.join(":")),
-            quote(format!("{folder}/{SCRIPT_FILE}")),
-        )
+        let python_path = match self.variables.get("PYTHONPATH") {
+            Some(inherited) => quote(format!("{folder}:{inherited}")),
+            None => quote(folder),
+        };
+        let script = quote(format!("{folder}/{SCRIPT_FILE}"));
+        let lines = [
+            r#"exec -c "$BASH" --noprofile --norc -s "$TOOLYARD_CALL" <<'END_OF_LAUNCH'"#,
+            &self.preparation(folder),
+            &format!("export TOOLYARD_CALL=$1 PYTHONPATH={python_path}"),
+            &format!(r#"exec "$python" {script} </dev/null"#),
+            "END_OF_LAUNCH\n",
+        ];
+        lines.join("\n")
     }
 
-    /// Runs the relay for `folder`. Any Python 3 will do for that, so it avoids a version manager's slow shim.
+    /// The bash that runs the relay for `folder`. Any Python 3 will do, so it avoids a version manager's slow shim.
     pub(crate) fn relay(&self, folder: &str) -> String {
-        format!(
-            "unset VIRTUAL_ENV CONDA_PREFIX\n{}\
-             [[ $python = */shims/* && -x /usr/bin/python3 ]] && python=/usr/bin/python3\n\"$python\" -I -S -c {} {}\n",
-            self.preamble(folder),
-            quote(RELAY),
-            quote(format!("{folder}/socket")),
-        )
+        let socket = quote(format!("{folder}/socket"));
+        let lines = [
+            "unset VIRTUAL_ENV CONDA_PREFIX",
+            &self.preparation(folder),
+            "[[ $python = */shims/* && -x /usr/bin/python3 ]] && python=/usr/bin/python3",
+            &format!("\"$python\" -I -S -c {} {socket}\n", quote(RELAY)),
+        ];
+        lines.join("\n")
     }
 
-    fn preamble(&self, folder: &str) -> String {
+    /// The bash that enters the script's directory, exports its variables, and sets `python`.
+    fn preparation(&self, folder: &str) -> String {
         let directory = quote(self.directory.clone().unwrap_or_else(|| format!("{folder}/{WORK_FOLDER}")));
+        let advice = "'Change to one that exists, then run the script again.'";
+        let complaint = format!("echo 'Cannot enter the directory' {directory}. {advice} >&2");
         let exports: Vec<String> =
             self.variables.iter().map(|(name, value)| quote(format!("{name}={value}"))).collect();
-        // Bash reads a here-document a byte at a time.
-        let find_python = FIND_PYTHON.lines().filter(|line| !line.starts_with('#')).map(str::trim_start);
-        format!(
-            "cd -- {directory} 2>/dev/null || {{ echo 'Cannot enter the directory' {directory}. \
-             'Change to one that exists, then run the script again.' >&2; exit 126; }}\n\
-             unset OLDPWD; export {}\nlogin_path={}\n{}\n",
-            exports.join(" "),
-            quote(&self.login_path),
-            find_python.collect::<Vec<_>>().join("\n"),
-        )
+        let lines = [
+            &format!("cd -- {directory} 2>/dev/null || {{ {complaint}; exit 126; }}"),
+            "unset OLDPWD",
+            &format!("export {}", exports.join(" ")),
+            &format!("login_path={}", quote(&self.login_path)),
+            &compact_script(FIND_PYTHON),
+        ];
+        lines.join("\n")
     }
 }

@@ -9,18 +9,23 @@
 //! ```
 //! use std::collections::BTreeSet;
 //!
-//! use toolyard_environments::{Pool, Setup};
+//! use toolyard_environments::{Jobs, Pool, Setup};
 //! use toolyard_registry::Host;
 //!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), toolyard_registry::BoxError> {
 //! let host = Host::new("state", Default::default());
-//! Pool::new(Setup::new(Default::default(), host.home(), Default::default()))?.install(&host);
-//! host.provide(toolyard_codeexec::Settings::default());
-//! host.discover();
+//! let pool = Pool::new(Setup::new(Default::default(), host.home(), Default::default()))?;
+//! for entry in toolyard_environments::tools(&host, pool.clone(), Jobs::new(pool.clone())) {
+//!     host.registry().register(entry)?;
+//! }
+//! let tool = toolyard_codeexec::tools(&host, pool, toolyard_codeexec::Settings::default()).remove(0);
 //!
-//! let tool = host.registry().get("execute_code").unwrap();
+//! // A model is told only about the tools that its own scripts can call.
 //! let description = tool.schema_for(&BTreeSet::from(["terminal".into()])).description;
 //! assert!(description.contains("terminal(command") && !description.contains("read_file"));
-//! # Ok::<(), toolyard_environments::Error>(())
+//! # Ok(())
+//! # }
 //! ```
 
 mod calls;
@@ -31,8 +36,8 @@ mod report;
 mod scrub;
 mod settings;
 mod stubs;
+mod supervise;
 mod tool;
 
 pub use settings::{Mode, Settings};
-
-toolyard_registry::tool_module!("code_execution", tool::load);
+pub use tool::tools;

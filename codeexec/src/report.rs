@@ -1,16 +1,18 @@
 //! The result of a script.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use toolyard_environments::Ending;
-use toolyard_protocol::ToolError;
+use toolyard_protocol::{ErrorKind, Secrets, TextResult, ToolError};
 
 use crate::capture::Capture;
 
 const MAX_STDOUT_BYTES: usize = 50_000;
 const MAX_STDERR_BYTES: usize = 10_000;
-/// An `error` is cut at 2,000 characters, and it is the end of a traceback that matters.
+/// How much of the end of stderr becomes the `error`. Dispatch keeps only the first 2,000 characters of an error, and
+/// it is the end of a traceback that matters.
 const MAX_ERROR_BYTES: usize = 1_900;
 
 /// What a script has written so far.
@@ -19,9 +21,12 @@ pub(crate) struct Streams {
     pub(crate) stderr: Capture,
 }
 
-impl Default for Streams {
-    fn default() -> Self {
-        Self { stdout: Capture::new(MAX_STDOUT_BYTES), stderr: Capture::new(MAX_STDERR_BYTES) }
+impl Streams {
+    pub(crate) fn new(secrets: Arc<Secrets>) -> Self {
+        Self {
+            stdout: Capture::new(MAX_STDOUT_BYTES, Arc::clone(&secrets)),
+            stderr: Capture::new(MAX_STDERR_BYTES, secrets),
+        }
     }
 }
 
@@ -31,7 +36,10 @@ pub(crate) struct Run {
     /// The error is a fault of the environment, not of the script.
     pub(crate) ending: Result<Ending, ToolError>,
     pub(crate) calls: usize,
-    pub(crate) folder: String,
+    /// The script's private folder, if it got as far as having one.
+    pub(crate) folder: Option<String>,
+    /// Why the script was killed, if its sandbox ran out of memory.
+    pub(crate) memory_shortage: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -52,31 +60,45 @@ pub(crate) struct Report {
 impl Run {
     /// A script that never started.
     pub(crate) fn unstarted(ending: Result<Ending, ToolError>) -> Self {
-        Self { streams: Streams::default(), ending, calls: 0, folder: String::new() }
+        Self { streams: Streams::new(Arc::default()), ending, calls: 0, folder: None, memory_shortage: None }
+    }
+
+    /// The kind of the result's `error`, should it have one.
+    pub(crate) fn failure_kind(&self) -> ErrorKind {
+        match &self.ending {
+            Ok(Ending::TimedOut) => ErrorKind::TimedOut,
+            Ok(Ending::Cancelled) => ErrorKind::Cancelled,
+            Ok(_) => ErrorKind::Failed,
+            Err(fault) => fault.kind(),
+        }
     }
 
     pub(crate) fn report(self, duration: Duration, time_limit: Duration) -> Report {
         let stdout = self.streams.stdout.finish();
-        // The folder is gone by now, and its name only lengthens a traceback.
-        let stderr = self.streams.stderr.finish().text.replace(&format!("{}/", self.folder), "");
+        let mut stderr = self.streams.stderr.finish().text;
+        if let Some(folder) = &self.folder {
+            // The folder is gone by now, and its name only lengthens a traceback.
+            stderr = stderr.replace(&format!("{folder}/"), "");
+        }
         let stderr = stderr.trim_end();
         let (status, error) = match &self.ending {
             Ok(Ending::Exited(0)) => ("success", None),
             Ok(Ending::TimedOut) => {
                 let seconds = time_limit.as_secs();
-                (
-                    "timeout",
-                    Some(format!("The script was ended after {seconds} s. Split the work into smaller scripts.")),
-                )
+                let error = format!("The script was ended after {seconds} s. Split the work into smaller scripts.");
+                ("timeout", Some(error))
             }
             Ok(Ending::Cancelled) => ("interrupted", Some("The script was cancelled.".to_owned())),
-            Ok(ending) => ("error", Some(describe_exit(ending.code(), stderr))),
+            Ok(ending) => ("error", self.memory_shortage.or_else(|| Some(describe_exit(ending.code(), stderr)))),
             Err(fault) => ("error", Some(fault.to_string())),
         };
         let mut output = stdout.text;
         if error.is_some() && !stderr.is_empty() {
-            let break_line = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
-            output += &format!("{break_line}--- stderr ---\n{stderr}");
+            if !output.is_empty() && !output.ends_with('\n') {
+                output.push('\n');
+            }
+            output.push_str("--- stderr ---\n");
+            output.push_str(stderr);
         }
         Report {
             status,
@@ -93,11 +115,30 @@ impl Run {
     }
 }
 
+/// Explains a failing exit by the end of stderr, or by the code if the script wrote nothing there.
 fn describe_exit(code: i32, stderr: &str) -> String {
-    match (code, &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(MAX_ERROR_BYTES))..]) {
-        (137, "") => "The script was killed (exit code 137), perhaps for using too much memory.".to_owned(),
-        (129..=159, "") => format!("The script exited with code {code}, as it does on signal {}.", code - 128),
-        (_, "") => format!("The script exited with code {code}."),
-        (_, end) => end.to_owned(),
+    if !stderr.is_empty() {
+        let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(MAX_ERROR_BYTES));
+        return stderr[start..].to_owned();
     }
+    match code {
+        137 => "The script was killed (exit code 137), perhaps for using too much memory.".to_owned(),
+        129..=159 => format!("The script exited with code {code}, as it does on signal {}.", code - 128),
+        _ => format!("The script exited with code {code}."),
+    }
+}
+
+/// Shows a [`Report`] as what the script printed. A cut is marked inside that text, so the counts are left out.
+pub(crate) fn render(text: &mut TextResult) {
+    let output = text.take_str("output");
+    let exit_code = text.take("exit_code");
+    // An error that is the end of stderr is in the output already.
+    let error = text.get("error").as_str().unwrap_or_default();
+    if !error.is_empty() && output.ends_with(error) {
+        text.omit(&["error"]);
+        text.note(format!("exit code {exit_code}"));
+    }
+    text.block(&output);
+    text.omit(&["status", "tool_calls_made", "duration_seconds", "stdout_truncated"]);
+    text.omit(&["stdout_bytes_captured", "stdout_bytes_total", "stdout_bytes_omitted"]);
 }

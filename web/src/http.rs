@@ -1,19 +1,21 @@
 //! What both tools need from HTTP: a client made on first use, bounded bodies and readable failures.
 
 use std::error::Error;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use reqwest::dns::Resolve;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Proxy, Response};
+use tokio::sync::OnceCell;
 
-use crate::Settings;
+use crate::settings::Settings;
 
 const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; toolyard/", env!("CARGO_PKG_VERSION"), ")");
 
-/// A client that follows no redirects. Building one loads the system's certificates, so that waits for a request.
+/// An HTTP client that follows no redirects, with the size limit of the settings.
 pub(crate) struct Http {
-    client: OnceLock<Result<Client, String>>,
+    /// Building the client loads the system's certificates, so it waits for the first request.
+    client: OnceCell<Client>,
     resolver: Option<Arc<dyn Resolve>>,
     proxy: Option<String>,
     max_bytes: usize,
@@ -21,23 +23,32 @@ pub(crate) struct Http {
 
 impl Http {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let (proxy, max_bytes) = (settings.proxy.clone(), settings.max_bytes.get());
-        Self { client: OnceLock::new(), resolver: None, proxy, max_bytes }
+        Self {
+            client: OnceCell::new(),
+            resolver: None,
+            proxy: settings.proxy.clone(),
+            max_bytes: settings.max_bytes.get(),
+        }
     }
 
     pub(crate) fn with_resolver(self, resolver: impl Resolve + 'static) -> Self {
         Self { resolver: Some(Arc::new(resolver)), ..self }
     }
 
+    /// Makes a client with the same settings that shares no connection with this one.
+    pub(crate) fn fresh(&self) -> Self {
+        Self { client: OnceCell::new(), resolver: None, proxy: self.proxy.clone(), max_bytes: self.max_bytes }
+    }
+
     pub(crate) fn uses_proxy(&self) -> bool {
         self.proxy.is_some()
     }
 
-    pub(crate) fn client(&self) -> Result<&Client, String> {
-        self.client.get_or_init(|| self.build()).as_ref().map_err(Clone::clone)
+    pub(crate) async fn client(&self) -> Result<&Client, String> {
+        self.client.get_or_try_init(|| self.build_client()).await
     }
 
-    fn build(&self) -> Result<Client, String> {
+    async fn build_client(&self) -> Result<Client, String> {
         let mut builder = Client::builder().user_agent(USER_AGENT).redirect(Policy::none()).no_proxy();
         if let Some(proxy) = &self.proxy {
             builder = builder.proxy(Proxy::all(proxy).map_err(|_| "The setting web.proxy is not a URL.")?);
@@ -45,7 +56,9 @@ impl Http {
         if let Some(resolver) = &self.resolver {
             builder = builder.dns_resolver(Arc::clone(resolver));
         }
-        builder.build().map_err(|cause| format!("No HTTP client could be made: {}", root_cause(&cause)))
+        let failed = |cause: &(dyn Error + 'static)| format!("No HTTP client could be made: {}", root_cause(cause));
+        let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|cause| failed(&cause))?;
+        built.map_err(|cause| failed(&cause))
     }
 
     /// Reads a body, and stops as soon as it is known to be too large.
@@ -67,6 +80,9 @@ impl Http {
 }
 
 /// The innermost error. The outer ones say only that a request failed, and repeat its URL.
-pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+pub(crate) fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
 }

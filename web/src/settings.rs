@@ -4,13 +4,14 @@ use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const DEFAULT_TIMEOUT: NonZeroU32 = NonZeroU32::new(30).unwrap();
 const DEFAULT_MAX_BYTES: NonZeroUsize = NonZeroUsize::new(5 << 20).unwrap();
 
 /// The `[web]` section of `config.toml`.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
@@ -35,7 +36,7 @@ pub struct Settings {
 }
 
 /// A search service that toolyard has a provider for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SearchBackend {

@@ -6,34 +6,43 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
-use toolyard_environments::{Script, Shell, quote};
+use toolyard_environments::{Error, Script, Shell, compact_script, quote};
 use toolyard_protocol::{ToolError, tool_error};
 
-use super::lines::Lines;
-use super::{Channel, File, Request, chore, removal_on_exit, remove, staging};
+use super::folder::{chore, removal_on_exit, remove, staging};
+use super::interface::{Channel, Request};
+use super::lines::{Line, Lines};
+use crate::launch::File;
 
 const POLL: &str = include_str!("../sandbox/poll.sh");
 
 pub(super) struct Files {
     shell: Shell,
     folder: String,
-    requests: BoxStream<'static, Result<(String, Vec<u8>), ToolError>>,
+    /// A stream keeps the poll that is starting when a read of it is dropped, so no request is lost.
+    requests: BoxStream<'static, Result<Line, ToolError>>,
     removed: bool,
 }
 
 impl Files {
-    pub(super) async fn open(shell: &Shell, folder: String, files: &[File<'_>]) -> Result<Self, ToolError> {
+    pub(super) async fn open(shell: &Shell, folder: String, files: &[File]) -> Result<Self, ToolError> {
         let calls = quote(format!("{folder}/calls"));
         let source = format!("{}mkdir {calls} && trap - EXIT", staging(&folder, files));
         // Once the script's shell has removed the folder, only that shell's own end is left to wait for.
-        let poll = format!("cd {calls} 2>/dev/null || exec sleep 1\n{POLL}");
+        let poll = format!("cd {calls} 2>/dev/null || exec sleep 1\n{}", compact_script(POLL));
         let poller = Poller { shell: shell.clone(), poll, current: None };
-        let requests = stream::unfold(poller, |mut poller| async { Some((poller.next().await, poller)) }).boxed();
-        let channel = Self { shell: shell.clone(), folder, requests, removed: false };
-        chore(shell, source).await.map(|()| channel)
+        let requests = stream::unfold(poller, |mut poller| async {
+            let request = poller.next().await;
+            Some((request, poller))
+        });
+        // The channel exists before its folder does, so that its drop clears up after a set-up that was cut short.
+        let channel = Self { shell: shell.clone(), folder, requests: requests.boxed(), removed: false };
+        chore(shell, source).await?;
+        Ok(channel)
     }
 }
 
+/// Runs one poll after another.
 struct Poller {
     shell: Shell,
     poll: String,
@@ -41,7 +50,7 @@ struct Poller {
 }
 
 impl Poller {
-    async fn next(&mut self) -> Result<(String, Vec<u8>), ToolError> {
+    async fn next(&mut self) -> Result<Line, ToolError> {
         loop {
             if let Some(lines) = &mut self.current
                 && let Some(request) = lines.next().await?
@@ -50,7 +59,8 @@ impl Poller {
             }
             // A poll is not read while the script's calls are at their limit, so the clock must not count against it.
             let poll = Script::new(&self.poll).timeout(Duration::MAX);
-            self.current = Some(Lines::new(self.shell.start_raw(poll).await?));
+            let running = self.shell.start_raw(poll).await.map_err(Error::into_tool_error)?;
+            self.current = Some(Lines::new(running));
         }
     }
 }
@@ -61,15 +71,19 @@ impl Channel for Files {
         &self.folder
     }
 
-    /// When the environment shuts down, no command can be started to remove the folder.
-    /// The waiting shell is silenced, since it would report a killed script by quoting the whole launch.
-    fn around(&self, launch: String) -> Script {
-        Script::new(format!("{}exec 3>&2 2>/dev/null\n(exec 2>&3 3>&-\n{launch})", removal_on_exit(&self.folder)))
+    /// Has the script's own shell remove the folder, since no command can be started once the environment shuts down.
+    fn wrap(&self, launch: String) -> Script {
+        let removal = removal_on_exit(&self.folder);
+        // That shell's stderr is silenced, since it would report a killed script by quoting the whole launch.
+        // The script gets the real stderr back from descriptor 3.
+        Script::new(format!("{removal}exec 3>&2 2>/dev/null\n(exec 2>&3 3>&-\n{launch})"))
     }
 
     async fn next(&mut self) -> Result<Request, ToolError> {
-        let (id, json) = self.requests.next().await.ok_or_else(|| tool_error("The script's requests ended."))??;
-        let (shell, calls) = (self.shell.clone(), quote(format!("{}/calls", self.folder)));
+        let Line { id, json } =
+            self.requests.next().await.ok_or_else(|| tool_error("The script's requests ended."))??;
+        let shell = self.shell.clone();
+        let calls = quote(format!("{}/calls", self.folder));
         let reply = move |answer: String| {
             let write = format!("printf %s {} >{id}.answer && mv {id}.answer {id}.response", quote(answer));
             async move { chore(&shell, format!("cd {calls} 2>/dev/null || exit 0\n{write}")).await }.boxed()
@@ -85,8 +99,12 @@ impl Channel for Files {
 
 impl Drop for Files {
     fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.removed, tokio::runtime::Handle::try_current()) {
-            let (shell, folder) = (self.shell.clone(), std::mem::take(&mut self.folder));
+        if self.removed {
+            return;
+        }
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let shell = self.shell.clone();
+            let folder = std::mem::take(&mut self.folder);
             runtime.spawn(async move { remove(&shell, &folder).await });
         }
     }

@@ -12,11 +12,13 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use toolyard_environments::{Script, Shell};
-use toolyard_protocol::{ToolError, tool_error};
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
 
-use super::{Channel, File, MAX_REQUEST_BYTES, Request, removal, remove};
-use crate::launch::WORK_FOLDER;
+use super::folder::{removal, remove};
+use super::interface::{Channel, MAX_REQUEST_BYTES, Request};
+use crate::launch::{File, WORK_FOLDER};
 
+/// The most requests that are being read at once.
 const MAX_ARRIVING: usize = 16;
 
 pub(super) struct Socket {
@@ -27,29 +29,41 @@ pub(super) struct Socket {
 }
 
 /// A folder that we made, removed when this is dropped.
-struct Folder(String);
+struct Folder {
+    path: String,
+}
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        _ = fs::remove_dir_all(&self.0);
+        _ = fs::remove_dir_all(&self.path);
     }
 }
 
 impl Socket {
-    pub(super) fn open(shell: &Shell, folder: String, files: &[File<'_>]) -> Result<Self, ToolError> {
+    pub(super) fn open(shell: &Shell, folder: String, files: &[File]) -> Result<Self, ToolError> {
         let (folder, listener) = stage(&folder, files).map_err(|cause| {
             tool_error(format!("The script could not be set up in {folder}: {cause}. Check TMPDIR and its free space."))
+                .with_kind(ErrorKind::Unavailable)
+                .with_source(cause)
         })?;
         Ok(Self { shell: shell.clone(), folder, listener, arriving: FuturesUnordered::new() })
     }
 }
 
-fn stage(folder: &str, files: &[File<'_>]) -> io::Result<(Folder, UnixListener)> {
+/// Makes the folder, fills it, and listens in it. A failure on the way removes the folder again.
+fn stage(folder: &str, files: &[File]) -> io::Result<(Folder, UnixListener)> {
     DirBuilder::new().mode(0o700).create(folder)?;
-    let (made, path) = (Folder(folder.to_owned()), Path::new(folder));
+    let made = Folder { path: folder.to_owned() };
+    let path = Path::new(folder);
     fs::create_dir(path.join(WORK_FOLDER))?;
-    files.iter().try_for_each(|(name, text)| fs::write(path.join(name), text))?;
+    for File { name, text } in files {
+        fs::write(path.join(name), text)?;
+    }
     Ok((made, UnixListener::bind(path.join("socket"))?))
+}
+
+fn not_accepted(cause: io::Error) -> ToolError {
+    tool_error(format!("The script's call could not be taken: {cause}")).with_kind(ErrorKind::Lost).with_source(cause)
 }
 
 async fn receive(mut connection: UnixStream) -> io::Result<Request> {
@@ -69,11 +83,11 @@ async fn receive(mut connection: UnixStream) -> io::Result<Request> {
 #[async_trait]
 impl Channel for Socket {
     fn folder(&self) -> &str {
-        &self.folder.0
+        &self.folder.path
     }
 
-    /// The folder then goes even if this process is killed.
-    fn around(&self, launch: String) -> Script {
+    /// Has the folder removed with the script's processes, which happens even if toolyard itself is killed.
+    fn wrap(&self, launch: String) -> Script {
         Script::new(launch).after_kill(removal(self.folder()))
     }
 
@@ -81,8 +95,7 @@ impl Channel for Socket {
         loop {
             tokio::select! {
                 accepted = self.listener.accept(), if self.arriving.len() < MAX_ARRIVING => {
-                    let (connection, _) =
-                        accepted.map_err(|cause| tool_error(format!("The script's call could not be taken: {cause}")))?;
+                    let (connection, _) = accepted.map_err(not_accepted)?;
                     self.arriving.push(receive(connection).boxed());
                 }
                 Some(received) = self.arriving.next() => match received {
@@ -95,8 +108,9 @@ impl Channel for Socket {
 
     async fn close(self: Box<Self>) {
         let Self { shell, folder, .. } = *self;
-        let path = folder.0.clone();
+        let path = folder.path.clone();
         _ = tokio::task::spawn_blocking(move || drop(folder)).await;
+        // The script may have made folders that need a `chmod` before they can be emptied.
         if Path::new(&path).exists() {
             remove(&shell, &path).await;
         }

@@ -9,12 +9,13 @@ use futures_util::FutureExt;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
-use toolyard_environments::{Script, Shell, StdinWriter};
-use toolyard_protocol::{ToolError, tool_error};
+use toolyard_environments::{Error, Script, Shell, StdinWriter};
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
 
-use super::lines::Lines;
-use super::{CHORE_DEADLINE, Channel, File, Request, remove, staging};
-use crate::launch::Launch;
+use super::folder::{CHORE_DEADLINE, remove, staging};
+use super::interface::{Channel, Request};
+use super::lines::{Line, Lines};
+use crate::launch::{File, Launch};
 
 pub(super) struct Stream {
     shell: Shell,
@@ -27,23 +28,30 @@ impl Stream {
     pub(super) async fn open(
         shell: &Shell,
         folder: String,
-        files: &[File<'_>],
+        files: &[File],
         launch: &Launch,
     ) -> Result<Self, ToolError> {
         // The subshell keeps the script's PATH away from the removal on exit.
         let source = format!("{}(\n{})", staging(&folder, files), launch.relay(&folder));
         // The script's own time limit ends the relay too.
-        let mut relay = shell.start_raw(Script::new(source).streaming_stdin().timeout(Duration::MAX)).await?;
+        let script = Script::new(source).streaming_stdin().timeout(Duration::MAX);
+        let mut relay = shell.start_raw(script).await.map_err(Error::into_tool_error)?;
         let answers = Arc::new(Mutex::new(relay.take_stdin().ok_or_else(ended)?));
         let mut requests = Lines::new(relay);
-        let too_slow = |_| tool_error(format!("Python did not start in {} s.", CHORE_DEADLINE.as_secs()));
-        timeout(CHORE_DEADLINE, requests.next()).await.map_err(too_slow)??.ok_or_else(ended)?;
+        let too_slow = |_| {
+            tool_error(format!("Python did not start in {} s.", CHORE_DEADLINE.as_secs()))
+                .with_kind(ErrorKind::TimedOut)
+        };
+        // The relay's first line is no request. It says that the socket is ready.
+        let ready = timeout(CHORE_DEADLINE, requests.next()).await.map_err(too_slow)??;
+        ready.ok_or_else(ended)?;
         Ok(Self { shell: shell.clone(), folder, requests, answers })
     }
 }
 
 fn ended() -> ToolError {
     tool_error("The script's link to its tools was closed. Check what it has done before you run it again.")
+        .with_kind(ErrorKind::Lost)
 }
 
 #[async_trait]
@@ -53,7 +61,7 @@ impl Channel for Stream {
     }
 
     async fn next(&mut self) -> Result<Request, ToolError> {
-        let (id, json) = self.requests.next().await?.ok_or_else(ended)?;
+        let Line { id, json } = self.requests.next().await?.ok_or_else(ended)?;
         let answers = Arc::clone(&self.answers);
         let reply = move |answer: String| {
             async move {
@@ -68,6 +76,7 @@ impl Channel for Stream {
 
     async fn close(self: Box<Self>) {
         let Self { shell, folder, mut requests, answers } = *self;
+        // At the end of its stdin the relay exits, and its shell removes the folder.
         let wind_down = async {
             answers.lock().await.shutdown().await?;
             drop(answers);

@@ -21,7 +21,8 @@ def emit(line: bytes) -> None:
 def accept(listener: _socket.socket) -> None:
     while True:
         descriptor, _ = listener._accept()  # type: ignore[attr-defined]
-        _thread.start_new_thread(forward, (_socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, descriptor),))
+        connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, descriptor)
+        _thread.start_new_thread(forward, (connection,))
 
 
 def forward(connection: _socket.socket) -> None:

@@ -10,7 +10,8 @@ import sys
 PROJECT = ""
 
 # This module hides the installation's own of the same name, which must still run.
-folder, this = os.path.dirname(__file__), sys.modules.pop(__name__)
+folder = os.path.dirname(__file__)
+this = sys.modules.pop(__name__)
 position = sys.path.index(folder)
 sys.path[:] = [entry for entry in sys.path if entry != folder]
 try:

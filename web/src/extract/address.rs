@@ -1,60 +1,12 @@
 //! Which addresses may be fetched. Nothing here does I/O.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
+use toolyard_registry::AddressClass;
 use url::{Host, Url};
 
-use crate::Settings;
-
-/// Where an address leads.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Public,
-    Loopback,
-    Private,
-    LinkLocal,
-    /// A cloud's instance metadata service outside the link-local range.
-    Metadata,
-    /// Multicast, documentation and other ranges where no web site lives.
-    Reserved,
-}
-
-fn classify(address: IpAddr) -> Class {
-    match address {
-        IpAddr::V4(address) => classify_v4(address),
-        IpAddr::V6(address) => classify_v6(address),
-    }
-}
-
-fn classify_v4(address: Ipv4Addr) -> Class {
-    match address.octets() {
-        [100, 100, 100, 200] | [168, 63, 129, 16] | [192, 0, 0, 192] => Class::Metadata,
-        // Connecting to 0.0.0.0 reaches this machine.
-        [127, ..] | [0, 0, 0, 0] => Class::Loopback,
-        [169, 254, ..] => Class::LinkLocal,
-        [10, ..] | [172, 16..=31, ..] | [192, 168, ..] | [100, 64..=127, ..] | [198, 18..=19, ..] => Class::Private,
-        [0 | 224.., ..] | [192, 0, 0 | 2, _] | [198, 51, 100, _] | [203, 0, 113, _] => Class::Reserved,
-        _ => Class::Public,
-    }
-}
-
-fn classify_v6(address: Ipv6Addr) -> Class {
-    let embedded = |high: u16, low: u16| classify_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)));
-    match address.segments() {
-        [0, 0, 0, 0, 0, 0, 0, 0 | 1] => Class::Loopback,
-        // IPv4-mapped, NAT64 and 6to4 addresses lead where the IPv4 address inside them does.
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            embedded(high, low)
-        }
-        [0xfd00, 0xec2, ..] | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254] => Class::Metadata,
-        [0xfe80..=0xfebf, ..] => Class::LinkLocal,
-        [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => Class::Private,
-        [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x3fff, 0..=0xfff, ..] => Class::Reserved,
-        [0x2000..=0x3fff, ..] => Class::Public,
-        _ => Class::Reserved,
-    }
-}
+use crate::settings::Settings;
 
 /// An address that the settings do not allow.
 #[derive(Debug, PartialEq, Eq)]
@@ -76,13 +28,22 @@ impl std::error::Error for Refusal {}
 #[derive(Debug, Clone)]
 pub(super) struct Policy {
     allow_private: bool,
-    allowed_hosts: Vec<(Host, Option<u16>)>,
+    allowed_hosts: Vec<AllowedHost>,
+}
+
+/// An entry of the setting `allowed_hosts`.
+#[derive(Debug, Clone)]
+struct AllowedHost {
+    host: Host,
+    /// `None` allows every port.
+    port: Option<u16>,
 }
 
 impl Policy {
     pub(super) fn new(settings: &Settings) -> Result<Self, String> {
         let parse = |entry: &String| {
-            host_and_port(entry).ok_or_else(|| format!("web.allowed_hosts: `{entry}` is not `host` or `host:port`"))
+            AllowedHost::parse(entry)
+                .ok_or_else(|| format!("web.allowed_hosts: `{entry}` is not `host` or `host:port`"))
         };
         let allowed_hosts = settings.allowed_hosts.iter().map(parse).collect::<Result<_, _>>()?;
         Ok(Self { allow_private: settings.allow_private_urls, allowed_hosts })
@@ -90,34 +51,35 @@ impl Policy {
 
     /// Whether the settings name this URL's host, which spares it the address check.
     pub(super) fn exempts(&self, url: &Url) -> bool {
-        self.allowed_hosts.iter().any(|(host, port)| {
-            url.host().is_some_and(|wanted| *host == wanted) && (port.is_none() || *port == url.port_or_known_default())
-        })
+        self.allowed_hosts.iter().any(|allowed| allowed.covers(url))
     }
 
     pub(super) fn check(&self, address: IpAddr) -> Result<(), Refusal> {
-        let kind = match classify(address) {
-            Class::Public => return Ok(()),
-            Class::Loopback | Class::Private if self.allow_private => return Ok(()),
-            Class::Loopback => "loopback",
-            Class::Private => "private",
-            Class::LinkLocal => "link-local",
-            Class::Metadata => "cloud metadata",
-            Class::Reserved => "reserved",
-        };
-        Err(Refusal { address, kind })
+        match AddressClass::of(address) {
+            AddressClass::Public => Ok(()),
+            AddressClass::Loopback | AddressClass::Private if self.allow_private => Ok(()),
+            refused => Err(Refusal { address, kind: refused.adjective() }),
+        }
     }
 }
 
-fn host_and_port(entry: &str) -> Option<(Host, Option<u16>)> {
-    if let Ok(address) = entry.parse() {
-        return Some((Host::Ipv6(address), None));
+impl AllowedHost {
+    fn parse(entry: &str) -> Option<Self> {
+        if let Ok(address) = entry.parse() {
+            return Some(Self { host: Host::Ipv6(address), port: None });
+        }
+        if let Ok(host) = Host::parse(entry) {
+            // A wildcard parses as a name, but would never match one.
+            return (!entry.contains('*')).then_some(Self { host, port: None });
+        }
+        let (host, port) = entry.rsplit_once(':')?;
+        Some(Self { host: Host::parse(host).ok()?, port: Some(port.parse().ok()?) })
     }
-    if let Ok(host) = Host::parse(entry) {
-        return (!entry.contains('*')).then_some((host, None));
+
+    fn covers(&self, url: &Url) -> bool {
+        let has_host = url.host().is_some_and(|host| self.host == host);
+        has_host && (self.port.is_none() || self.port == url.port_or_known_default())
     }
-    let (host, port) = entry.rsplit_once(':')?;
-    Some((Host::parse(host).ok()?, Some(port.parse().ok()?)))
 }
 
 #[cfg(test)]
@@ -127,27 +89,6 @@ mod tests {
     fn policy(allow_private_urls: bool, hosts: &[&str]) -> Result<Policy, String> {
         let allowed_hosts = hosts.iter().map(ToString::to_string).collect();
         Policy::new(&Settings { allow_private_urls, allowed_hosts, ..Settings::default() })
-    }
-
-    #[test]
-    fn each_range_and_its_neighbours_are_classified() {
-        let table = [
-            (Class::Loopback, "127.0.0.1 127.255.255.255 0.0.0.0 ::1 :: ::ffff:127.0.0.1 2002:7f00:1::"),
-            (Class::Private, "10.0.0.0 10.255.255.255 172.16.0.0 172.31.255.255 192.168.0.1 100.64.0.0"),
-            (Class::Private, "100.127.255.255 198.18.0.0 198.19.255.255 fc00:: fdff::1 fec0::1 64:ff9b::10.0.0.1"),
-            (Class::LinkLocal, "169.254.0.0 169.254.169.254 fe80::1 febf::1 ::ffff:169.254.169.254"),
-            (Class::Metadata, "100.100.100.200 168.63.129.16 192.0.0.192 fd00:ec2::254 fd20:ce::254"),
-            (Class::Reserved, "0.0.0.1 192.0.2.1 198.51.100.1 203.0.113.1 224.0.0.1 240.0.0.1 255.255.255.255"),
-            (Class::Reserved, "ff02::1 2001:db8::1 2001::1 3fff::1 ::10.0.0.1 64:ff9b:1::1 100::1"),
-            (Class::Public, "1.1.1.1 9.255.255.255 11.0.0.0 126.255.255.255 128.0.0.0 172.15.255.255 172.32.0.0"),
-            (Class::Public, "100.63.255.255 100.128.0.0 169.253.255.255 169.255.0.0 192.167.255.255 192.169.0.0"),
-            (Class::Public, "223.255.255.255 2606:4700::1111 2001:4860::1 ::ffff:8.8.8.8 64:ff9b::8.8.8.8"),
-        ];
-        for (class, addresses) in table {
-            for address in addresses.split(' ') {
-                assert_eq!(classify(address.parse().unwrap()), class, "{address}");
-            }
-        }
     }
 
     #[test]

@@ -7,18 +7,25 @@ use encoding_rs::{Encoding, UTF_8};
 pub(super) const PRESCAN_BYTES: usize = 4_096;
 const DETECTION_BYTES: usize = 256 << 10;
 const XHTML: &str = "application/xhtml+xml";
+/// The tags whose content an HTML parser reads as text, up to their end tag.
 const RAW_TAGS: [&str; 6] = ["script", "style", "title", "textarea", "iframe", "noscript"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Text {
     Html(String),
     Plain(String),
+    /// The body is a PDF, whose text needs a reader of its own.
+    InPdf,
 }
 
 pub(super) fn decode(content_type: &str, body: &[u8]) -> Result<Text, String> {
     let content_type = content_type.to_ascii_lowercase();
     let media_type = content_type.split(';').next().unwrap_or_default().trim();
     let start = String::from_utf8_lossy(&body[..body.len().min(PRESCAN_BYTES)]).to_ascii_lowercase();
+    // Servers label PDFs in many ways, and label an error page as the PDF that was asked for.
+    if start.trim_start().starts_with("%pdf-") || (media_type == "application/pdf" && start.contains("%pdf-")) {
+        return Ok(Text::InPdf);
+    }
     let is_html = match media_type {
         "" => ["<!doctype html", "<html", "<title", "<body"].iter().any(|tag| start.contains(tag)),
         known => matches!(known, "text/html" | XHTML),
@@ -28,27 +35,29 @@ pub(super) fn decode(content_type: &str, body: &[u8]) -> Result<Text, String> {
         .or_else(|| meta_declaration(&start).filter(|_| is_html))
         .unwrap_or_else(|| detect(body));
     // A byte order mark overrides the encoding.
-    let text = encoding.decode(body).0.into_owned();
+    let (text, _, _) = encoding.decode(body);
     // Servers call many things HTML, but a real page survives a stray NUL.
     let is_markup = is_html && text.trim_start().starts_with('<');
-    if is_binary(media_type) || start.starts_with("%pdf-") || (!is_markup && text.contains('\0')) {
+    if is_binary(media_type) || (!is_markup && text.contains('\0')) {
         let kind = if media_type.is_empty() || is_html { "binary data" } else { media_type };
         return Err(format!("This is {kind}, not a page or text. Download it and convert it with another tool."));
     }
     Ok(match media_type {
         XHTML => Text::Html(without_empty_raw_tags(&text)),
-        _ if is_html => Text::Html(text),
-        _ => Text::Plain(text),
+        _ if is_html => Text::Html(text.into_owned()),
+        _ => Text::Plain(text.into_owned()),
     })
 }
 
-/// XHTML may write `<script/>`, which an HTML parser takes as open to the end of the page.
+/// Removes tags such as `<script/>`. XHTML allows them, but an HTML parser takes one as open to the end of the page.
 fn without_empty_raw_tags(xhtml: &str) -> String {
     let mut html = String::with_capacity(xhtml.len());
     for piece in xhtml.split_inclusive('>') {
-        let is_raw = |(_, tag): &(&str, &str)| RAW_TAGS.iter().any(|name| tag.starts_with(name));
-        let empty = piece.strip_suffix("/>").and_then(|open| open.rsplit_once('<')).filter(is_raw);
-        html.push_str(empty.map_or(piece, |(before, _)| before));
+        let text_and_empty_tag = piece.strip_suffix("/>").and_then(|rest| rest.rsplit_once('<'));
+        match text_and_empty_tag {
+            Some((text, tag)) if RAW_TAGS.iter().any(|name| tag.starts_with(name)) => html.push_str(text),
+            _ => html.push_str(piece),
+        }
     }
     html
 }
@@ -58,21 +67,33 @@ fn is_binary(media_type: &str) -> bool {
     matches!(family, "image" | "audio" | "video" | "font") && !media_type.ends_with("+xml")
 }
 
+/// The encoding in `<?xml ... ?>`. A declaration that could be read as ASCII is not in UTF-16, whatever it says, and
+/// `output_encoding` turns that claim into UTF-8.
 fn xml_declaration(start: &str) -> Option<&'static Encoding> {
-    labelled(start.strip_prefix("<?xml")?.split('>').next()?, "encoding").map(Encoding::output_encoding)
+    let declaration = start.strip_prefix("<?xml")?.split('>').next()?;
+    labelled(declaration, "encoding").map(Encoding::output_encoding)
 }
 
-/// A declaration that could be read as ASCII is not in UTF-16, whatever it says; `output_encoding` makes that UTF-8.
+/// The encoding in the first `<meta>` tag that names one and is not in a comment.
 fn meta_declaration(start: &str) -> Option<&'static Encoding> {
-    let mut parts = start.split("<!--");
-    let uncommented = parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1)));
-    let mut tags = uncommented.flat_map(|part| part.split("<meta").skip(1));
-    tags.find_map(|tag| labelled(tag.split('>').next()?, "charset")).map(Encoding::output_encoding)
+    let uncommented = without_comments(start);
+    let mut tags = uncommented.split("<meta").skip(1).filter_map(|rest| rest.split('>').next());
+    tags.find_map(|tag| labelled(tag, "charset")).map(Encoding::output_encoding)
+}
+
+fn without_comments(mut html: &str) -> String {
+    let mut kept = String::new();
+    while let Some((before, comment_onwards)) = html.split_once("<!--") {
+        kept.push_str(before);
+        html = comment_onwards.split_once("-->").map_or("", |(_, after)| after);
+    }
+    kept + html
 }
 
 /// The encoding named by `key=label`, with or without quotes.
 fn labelled(text: &str, key: &str) -> Option<&'static Encoding> {
-    let value = text.split_once(key)?.1.trim_start().strip_prefix('=')?.trim_start_matches([' ', '"', '\'']);
+    let (_, after_key) = text.split_once(key)?;
+    let value = after_key.trim_start().strip_prefix('=')?.trim_start_matches([' ', '"', '\'']);
     let label = value.split([' ', '"', '\'', ';', ',', '/']).next()?;
     Encoding::for_label_no_replacement(label.as_bytes())
 }
@@ -81,15 +102,17 @@ fn detect(body: &[u8]) -> &'static Encoding {
     if is_mostly_utf8(body) {
         return UTF_8;
     }
+    // ASCII tells the detector nothing, so the sample starts just before the first byte that is not ASCII.
     let sample = &body[Encoding::ascii_valid_up_to(body).saturating_sub(16)..];
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&sample[..sample.len().min(DETECTION_BYTES)], sample.len() <= DETECTION_BYTES);
     detector.guess(None, Utf8Detection::Allow)
 }
 
-/// A few damaged bytes must not turn the rest into another encoding. Text in those is seldom valid by chance.
+/// Whether the body is UTF-8 apart from a few damaged bytes. Text in another encoding is seldom valid UTF-8 by chance.
 fn is_mostly_utf8(body: &[u8]) -> bool {
-    let (mut sound, mut damaged) = (0, 0);
+    let mut sound = 0;
+    let mut damaged = 0;
     for chunk in body.utf8_chunks() {
         sound += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
         damaged += usize::from(!chunk.invalid().is_empty());
@@ -145,14 +168,16 @@ mod tests {
         for content_type in ["application/json", "application/octet-stream", "image/svg+xml", "text/plain", ""] {
             assert_eq!(decode(content_type, b"<b>a</b>"), Ok(Text::Plain("<b>a</b>".into())));
         }
-        for (content_type, body) in [
-            ("image/png", "a"),
-            ("application/pdf", "%PDF-1.7"),
-            ("", "PK\x03\x04\0"),
-            ("text/html", "PK\x03\x04\0"),
-            ("text/html", "%PDF-1.7"),
-        ] {
+        for (content_type, body) in [("image/png", "a"), ("", "PK\x03\x04\0"), ("text/html", "PK\x03\x04\0")] {
             assert!(decode(content_type, body.as_bytes()).unwrap_err().contains("not a page or text"));
         }
+    }
+
+    #[test]
+    fn a_pdf_is_known_by_its_bytes_and_not_by_its_label() {
+        for content_type in ["application/pdf", "application/octet-stream", "text/html", ""] {
+            assert_eq!(decode(content_type, b"%PDF-1.7\n\0"), Ok(Text::InPdf));
+        }
+        assert_eq!(decode("application/pdf", b"Sign in first."), Ok(Text::Plain("Sign in first.".into())));
     }
 }

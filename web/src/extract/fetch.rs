@@ -7,14 +7,16 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::{Response, StatusCode};
 use toolyard_protocol::Secrets;
-use toolyard_registry::BoxError;
+use toolyard_registry::{BoxError, CallContext};
 use url::Position::AfterQuery;
 use url::{Host, Url};
 
 use super::address::{Policy, Refusal};
+use super::decode::PRESCAN_BYTES;
 use super::html;
-use crate::Settings;
+use crate::confined;
 use crate::http::{Http, root_cause};
+use crate::settings::Settings;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_URL_BYTES: usize = 8_192;
@@ -38,7 +40,8 @@ pub(super) struct Fetcher {
     policy: Policy,
     /// Connects only to addresses that passed the check, so a name cannot change its answer in between.
     checked: Http,
-    /// For listed hosts and for the proxy. Its connections are never reused by `checked`.
+    /// Serves the hosts that the settings list, literal addresses and the proxy. It is a client of its own so that
+    /// `checked` never reuses one of its connections.
     unchecked: Http,
 }
 
@@ -49,20 +52,21 @@ impl Fetcher {
         Ok(Self { policy, checked, unchecked: Http::new(settings) })
     }
 
-    pub(super) async fn fetch(&self, text: &str, secrets: &Secrets) -> Result<Download, String> {
-        let mut url = parse(text, secrets)?;
+    pub(super) async fn fetch(&self, text: &str, context: &CallContext) -> Result<Download, String> {
+        let mut url = parse(text, &context.host().secrets())?;
         for redirects in 0..=MAX_REDIRECTS {
-            let place = |cause| if redirects == 0 { cause } else { format!("{cause} (redirected to {url})") };
-            match self.visit(&url).await.map_err(place)? {
-                Hop::Redirect(next) => url = next,
-                Hop::Page(download) => return Ok(download),
+            match self.visit(&url, context).await {
+                Ok(Hop::Redirect(next)) => url = next,
+                Ok(Hop::Page(download)) => return Ok(download),
+                Err(cause) if redirects == 0 => return Err(cause),
+                Err(cause) => return Err(format!("{cause} (redirected to {url})")),
             }
         }
         Err(format!("The page redirects more than {MAX_REDIRECTS} times."))
     }
 
-    async fn visit(&self, url: &Url) -> Result<Hop, String> {
-        let response = self.get(url).await?;
+    async fn visit(&self, url: &Url, context: &CallContext) -> Result<Hop, String> {
+        let response = self.get(url, context).await?;
         if let Some(location) = redirect_target(&response) {
             let malformed = |cause| format!("The page redirects to a malformed URL: {cause}.");
             return url.join(&location).map(Hop::Redirect).map_err(malformed);
@@ -77,20 +81,26 @@ impl Fetcher {
         }
         let content_type = header(&response, CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
         let body = self.checked.body(response).await?;
-        let refresh = content_type.contains("html").then(|| html::refresh_target(&body)).flatten();
-        let is_another_page = |next: &Url| check_form(next).is_ok() && next[..AfterQuery] != url[..AfterQuery];
-        Ok(match refresh.and_then(|target| url.join(&target).ok()).filter(is_another_page) {
-            Some(next) => Hop::Redirect(next),
-            None => Hop::Page(Download { url: url.clone(), content_type, body }),
-        })
+        if content_type.contains("html")
+            && let Some(next) = refresh_destination(url, &body).await
+        {
+            return Ok(Hop::Redirect(next));
+        }
+        Ok(Hop::Page(Download { url: url.clone(), content_type, body }))
     }
 
-    async fn get(&self, url: &Url) -> Result<Response, String> {
+    async fn get(&self, url: &Url, context: &CallContext) -> Result<Response, String> {
         check_form(url)?;
-        let http = self.route(url).await.map_err(|cause| describe(url, &*cause))?;
-        http.client()?.get(url.clone()).header(ACCEPT, ACCEPTED).send().await.map_err(|cause| describe(url, &cause))
+        let confined = confined::http_for(url, &self.unchecked, context).await.map_err(|cause| cause.to_string())?;
+        let http = match &confined {
+            Some(http) => http,
+            None => self.route(url).await.map_err(|cause| describe(url, &*cause))?,
+        };
+        let request = http.client().await?.get(url.clone()).header(ACCEPT, ACCEPTED);
+        request.send().await.map_err(|cause| describe(url, &cause))
     }
 
+    /// Picks the client for a URL, after checking any address that the client would not check by itself.
     async fn route(&self, url: &Url) -> Result<&Http, BoxError> {
         if self.policy.exempts(url) {
             return Ok(&self.unchecked);
@@ -106,16 +116,30 @@ impl Fetcher {
     }
 }
 
+/// Asks ahead of the fetch about a URL whose host a confined sandbox does not list, so that the time which a person
+/// takes does not count against the page. The call remembers the answer, and the fetch reports it.
+pub(super) async fn ask_ahead(text: &str, context: &CallContext) {
+    if let Ok(url) = parse(text, &context.host().secrets())
+        && check_form(&url).is_ok()
+    {
+        _ = confined::permit(&url, context).await;
+    }
+}
+
+/// Resolves names for the HTTP client, and fails for one that leads to a refused address.
 struct CheckedResolver(Policy);
 
 impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let policy = self.0.clone();
-        Box::pin(async move { Ok(Box::new(resolve(&policy, name.as_str()).await?.into_iter()) as Addrs) })
+        Box::pin(async move {
+            let addresses = resolve(&policy, name.as_str()).await?;
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
     }
 }
 
-/// One refused address refuses the name.
+/// Looks up the addresses of a name. If any one of them is refused, so is the name.
 async fn resolve(policy: &Policy, name: &str) -> Result<Vec<SocketAddr>, BoxError> {
     let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name, 0)).await?.collect();
     addresses.iter().try_for_each(|address| policy.check(address.ip()))?;
@@ -129,11 +153,7 @@ fn parse(text: &str, secrets: &Secrets) -> Result<Url, String> {
     let url = Url::parse(text)
         .map_err(|cause| format!("This is not a URL ({cause}). Write it in full, as in https://example.com/page."))?;
     let decoded = percent_decode_str(url.as_str()).decode_utf8_lossy();
-    let holds_secret = |text: &str| {
-        let mut masked = text.to_owned();
-        secrets.mask_text(&mut masked);
-        masked != text
-    };
+    let holds_secret = |text: &str| secrets.masked(text) != text;
     if holds_secret(text) || holds_secret(&decoded) {
         return Err("Refused: the URL holds one of this program's secrets.".into());
     }
@@ -155,10 +175,20 @@ fn redirect_target(response: &Response) -> Option<String> {
     header(response, LOCATION).filter(|_| redirects)
 }
 
+/// The other page that a `<meta>` tag in `body` sends the reader to at once, if there is one.
+async fn refresh_destination(url: &Url, body: &[u8]) -> Option<Url> {
+    let start = String::from_utf8_lossy(&body[..body.len().min(PRESCAN_BYTES)]).into_owned();
+    let target = tokio::task::spawn_blocking(move || html::refresh_target(&start)).await.ok()??;
+    let next = url.join(&target).ok()?;
+    let is_another_page = next[..AfterQuery] != url[..AfterQuery];
+    (is_another_page && check_form(&next).is_ok()).then_some(next)
+}
+
 fn header(response: &Response, name: HeaderName) -> Option<String> {
     response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
 }
 
+/// Words a failed request for the model.
 fn describe(url: &Url, error: &(dyn std::error::Error + 'static)) -> String {
     match root_cause(error) {
         refusal if refusal.is::<Refusal>() => refusal.to_string(),

@@ -8,6 +8,8 @@ use axum::response::{Html, Redirect};
 use axum::routing::get;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use toolyard_protocol::estimate_tokens;
+use toolyard_registry::ResultFormat;
 
 use crate::{Server, Tools, assert_error};
 
@@ -81,7 +83,8 @@ async fn ten_redirects_are_followed_and_links_start_from_the_last() {
 
 #[tokio::test]
 async fn a_refresh_tag_is_a_redirect_like_any_other() {
-    let (site, other) = (site().await, site().await);
+    let other = site().await;
+    let site = site().await;
     let targets = ["/hop/9", "/hop/10", &other.url("/docs/page"), ""];
     let pages =
         extract(&allowing(&site, json!({})), &targets.map(|target| site.url(&format!("/refresh?{target}")))).await;
@@ -99,7 +102,8 @@ async fn a_body_that_is_still_compressed_is_not_shown_as_text() {
 
 #[tokio::test]
 async fn a_server_that_is_not_allowed_is_never_connected_to() {
-    let (allowed, other) = (site().await, site().await);
+    let allowed = site().await;
+    let other = site().await;
     let tools = allowing(&allowed, json!({}));
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
         let url = format!("http://{host}:{}/docs/page", other.address.port());
@@ -121,7 +125,9 @@ async fn the_settings_can_allow_every_private_address() {
 
 #[tokio::test]
 async fn a_proxy_is_used_and_addresses_are_still_checked() {
-    let (proxy, allowed, other) = (site().await, site().await, site().await);
+    let proxy = site().await;
+    let allowed = site().await;
+    let other = site().await;
     let urls = [allowed.url("/docs/page"), format!("http://localhost:{}/docs/page", other.address.port())];
     let pages = extract(&allowing(&allowed, json!({"proxy": proxy.url("")})), &urls).await;
     assert_eq!(pages[0]["title"], "Page");
@@ -162,4 +168,69 @@ async fn a_long_page_keeps_both_ends_and_names_a_whole_copy() {
     let copy = std::fs::read_to_string(parts[1].split(' ').find(|word| word.ends_with(".md")).unwrap()).unwrap();
     let whole = tools.call("web_extract", json!({"urls": urls, "char_limit": 200_000})).await;
     assert_eq!((copy.chars().count(), whole["results"][0]["content"] == copy), (200_000, true));
+}
+
+#[tokio::test]
+async fn the_article_is_whole_although_the_menus_are_longer_than_the_limit() {
+    let menu: String = (0..2_000).map(|n| format!("<li><a href=/{n}>Section {n}</a>")).collect();
+    let html = format!("<div><ul>{menu}</ul></div><p>The number of retries defaults to seven.</p><nav>{menu}</nav>");
+    let server = Server::start(Router::new().fallback(get(Html(html)))).await;
+    let pages = extract(&allowing(&server, json!({})), &[server.url("/")]).await;
+    let content = pages[0]["content"].as_str().unwrap();
+    assert!(content.starts_with("The number of retries defaults to seven.\n\n[The menus"), "{content}");
+    assert!(content.contains("[Section 0]") && content.contains("characters omitted"), "{content}");
+}
+
+#[cfg(feature = "documents")]
+#[tokio::test]
+async fn a_pdf_gives_its_text_by_page_or_says_why_not() {
+    let routes = Router::new()
+        .route("/paper", get(&include_bytes!("../../../fileops/tests/samples/reportlab.pdf")[..]))
+        .route("/locked", get(&include_bytes!("../../../fileops/tests/samples/pypdf-password.pdf")[..]))
+        .route("/broken", get("%PDF-1.7 and nothing more"));
+    let server = Server::start(routes).await;
+    let urls = ["/paper", "/locked", "/broken"].map(|path| server.url(path));
+    let pages = extract(&allowing(&server, json!({})), &urls).await;
+    let content = pages[0]["content"].as_str().unwrap();
+    assert!(content.starts_with("# Page 1\nTorque is 42 Nm\n") && content.contains("no text on page 2"), "{content}");
+    assert_error(&pages[1], "password");
+    assert_error(&pages[2], "damaged");
+}
+
+#[tokio::test]
+async fn neither_a_cut_nor_markdown_lets_part_of_a_secret_through() {
+    const SECRET: &str = "made_up_*secret*_value";
+    let across_the_cut = format!("{}{SECRET}{}", "a".repeat(1_490), "b".repeat(5_000));
+    let html = format!("<title>{}{SECRET}</title><p>{SECRET}", "t".repeat(490));
+    let routes = Router::new().route("/plain", get(across_the_cut)).route("/html", get(Html(html)));
+    let server = Server::start(routes).await;
+    let tools = allowing(&server, json!({}));
+    tools.context.host().add_secret("KEY", SECRET);
+    let urls = [server.url("/plain"), server.url("/html")];
+    let result = tools.call("web_extract", json!({"urls": urls, "char_limit": 2_000})).await.to_string();
+    assert!(!result.contains("made") && result.contains("masked KEY"), "{result}");
+}
+
+#[tokio::test]
+async fn plain_text_names_the_pages_only_if_there_are_several() {
+    let site = site().await;
+    let tools = allowing(&site, json!({}));
+    let [page, absent] = [site.url("/docs/page"), site.url("/absent")];
+    let shown = format!("Title: Page\n\nSee [more]({}).", site.url("/docs/next"));
+    assert_eq!(tools.context.invoke("web_extract", json!({"urls": [page]})).await.to_text(), shown);
+    let both = tools.context.invoke("web_extract", json!({"urls": [page, absent]})).await;
+    assert_eq!(both.to_text(), format!("==> {page} <==\n{shown}\n\n==> {absent} <==\nError: HTTP 404 Not Found"));
+}
+
+#[tokio::test]
+async fn plain_text_of_chinese_pages_stays_under_25_000_tokens() {
+    let site = site().await;
+    let tools = allowing(&site, json!({}));
+    for (format, count) in [(ResultFormat::Text, 1), (ResultFormat::Text, 5), (ResultFormat::Json, 5)] {
+        let context = tools.context.clone().with_results(format);
+        let urls = vec![site.url("/plain/14000"); count];
+        let text = context.invoke("web_extract", json!({ "urls": urls })).await.to_text();
+        assert!((20_000..25_000).contains(&estimate_tokens(&text)), "{format:?} {count}");
+        assert_eq!((text.matches("界Z").count(), text.matches("characters omitted").count()), (count, count));
+    }
 }

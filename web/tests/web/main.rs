@@ -64,8 +64,10 @@ impl Tools {
         let home = tempfile::tempdir().unwrap();
         let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let host = Arc::new(Host::new(home.path(), variables));
-        host.provide(serde_json::from_value::<Settings>(settings).unwrap());
-        assert_eq!(host.discover(), []);
+        let settings: Settings = serde_json::from_value(settings).unwrap();
+        for entry in toolyard_web::tools(&host, &settings, None).unwrap() {
+            host.registry().register(entry).unwrap();
+        }
         Self { context: CallContext::new(host, Arc::new(Direct)), _home: home }
     }
 

@@ -1,12 +1,16 @@
 //! The providers run against stand-ins written from each service's API documentation.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use axum::extract::Query;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use toolyard_protocol::ErrorKind;
+use toolyard_registry::{BoxError, Host, async_trait};
+use toolyard_web::{Hit, SearchProvider};
 
 use crate::{Server, Tools, assert_error};
 
@@ -118,4 +122,43 @@ async fn search_is_hidden_until_a_provider_is_configured() {
     }
     let tools = Tools::new(json!({"brave_api_key": KEY}), &[]);
     assert!(tools.context.host().registry().get("web_search").unwrap().probe().is_none());
+}
+
+#[tokio::test]
+async fn a_failure_has_a_kind() {
+    let server = services().await;
+    for (path, query, kind) in [
+        ("/sub", " ", ErrorKind::InvalidArguments),
+        ("/sub", "json is off", ErrorKind::PermissionDenied),
+        ("/html", "a", ErrorKind::Unavailable),
+    ] {
+        let tools = Tools::new(json!({"searxng_url": server.url(path)}), &[]);
+        assert_eq!(tools.context.invoke("web_search", json!({ "query": query })).await.error_kind(), Some(kind));
+    }
+}
+
+#[tokio::test]
+async fn plain_text_lists_the_hits() {
+    let server = services().await;
+    let tools = Tools::new(json!({"searxng_url": server.url("/sub")}), &[]);
+    let found = tools.context.invoke("web_search", json!({"query": "tea", "limit": 2})).await;
+    assert_eq!(found.to_text(), "tea\nhttps://example.com/1\ntext\n\ntea\nhttps://example.com/2\ntext");
+    assert_eq!(tools.context.invoke("web_search", json!({"query": "nothing"})).await.to_text(), "[no results]");
+}
+
+#[test]
+fn a_host_that_discovers_its_tools_passes_the_provider_as_a_service() {
+    struct Empty;
+
+    #[async_trait]
+    impl SearchProvider for Empty {
+        async fn search(&self, _: &str, _: usize) -> Result<Vec<Hit>, BoxError> {
+            Ok(Vec::new())
+        }
+    }
+
+    let host = Host::new("/nonexistent", Default::default());
+    host.provide::<Arc<dyn SearchProvider>>(Arc::new(Empty));
+    assert!(host.discover().iter().all(|failure| failure.module != "web"));
+    assert!(host.registry().get("web_search").unwrap().probe().is_none());
 }

@@ -8,6 +8,7 @@ const MAX_SPAN: usize = 20;
 
 struct Cell {
     markdown: String,
+    /// How many columns the cell covers.
     span: usize,
 }
 
@@ -23,7 +24,8 @@ pub(super) fn convert(handlers: &dyn Handlers, element: &Element) -> Option<Hand
     table.collect(handlers, element.node);
     table.rows.retain(|row| !row.is_empty());
     let body = if table.is_layout() { table.paragraphs() } else { table.grid() };
-    Some(format!("\n\n{}\n\n", format!("{}\n\n{body}", table.caption.trim()).trim()).into())
+    let captioned = format!("{}\n\n{body}", table.caption.trim());
+    Some(format!("\n\n{}\n\n", captioned.trim()).into())
 }
 
 impl Table {
@@ -50,6 +52,7 @@ impl Table {
         }
     }
 
+    /// Whether the table only arranges parts of the page, and holds no data.
     fn is_layout(&self) -> bool {
         let holds_blocks = || self.rows.iter().flatten().any(|cell| cell.markdown.contains("\n\n"));
         self.rows.len() < 2 || (!self.has_headings && holds_blocks())
@@ -61,19 +64,32 @@ impl Table {
     }
 
     fn grid(&self) -> String {
-        let width = |row: &Vec<Cell>| row.iter().map(|cell| cell.span).sum::<usize>();
-        let columns = self.rows.iter().map(width).max().unwrap_or_default();
+        let mut rows: Vec<Vec<String>> = self.rows.iter().map(|row| columns_of(row)).collect();
+        let width = rows.iter().map(Vec::len).max().unwrap_or_default();
         let mut grid = String::new();
-        for (index, row) in self.rows.iter().enumerate() {
-            for cell in row {
-                let line = cell.markdown.split_whitespace().collect::<Vec<_>>().join(" ");
-                grid += &format!("| {} {}", line.replace("\\|", "|").replace('|', "\\|"), "|  ".repeat(cell.span - 1));
+        for (index, columns) in rows.iter_mut().enumerate() {
+            let is_header = index == 0;
+            // Markdown drops any cell that lies beyond the header's last column.
+            if is_header {
+                columns.resize(width, String::new());
             }
-            if index == 0 {
-                grid += &format!("{}|\n{}", "|  ".repeat(columns - width(row)), "|---".repeat(columns));
+            grid += &format!("| {} |\n", columns.join(" | "));
+            if is_header {
+                grid += &format!("{}|\n", "|---".repeat(width));
             }
-            grid += "|\n";
         }
         grid
     }
+}
+
+/// The text of each column of a row. A cell that spans several columns leaves the later ones empty.
+fn columns_of(row: &[Cell]) -> Vec<String> {
+    let mut columns = Vec::new();
+    for cell in row {
+        let words: Vec<&str> = cell.markdown.split_whitespace().collect();
+        // The converter has escaped some of the bars already.
+        columns.push(words.join(" ").replace("\\|", "|").replace('|', "\\|"));
+        columns.resize(columns.len() + cell.span - 1, String::new());
+    }
+    columns
 }

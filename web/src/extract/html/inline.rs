@@ -5,6 +5,7 @@ use htmd::element_handler::{HandlerResult, Handlers};
 
 pub(super) const TAGS: [&str; 4] = ["sup", "s", "del", "strike"];
 
+/// Writes raised text as `^3` and struck text as `~~old~~`. A raised link, such as a footnote, gets no parentheses.
 pub(super) fn convert(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let words = content.trim();
