@@ -1,10 +1,11 @@
 //! Sub-agents: an agent loop, model clients and the conversation store.
 //!
-//! Linking this crate registers `todo` and `delegate_task`. The second is hidden until the host has a model
-//! (in its [`Settings`], or as the service `Arc<dyn Model>`) or an [`AgentRunner`] of its own.
+//! [`tools`] makes `todo` and `delegate_task`. The second is hidden until there is a model, in the [`Settings`] or of
+//! the host's own, or an [`AgentRunner`]. `Host::discover` loads the same tools from the host's services.
 //!
 //! Invariants:
-//! - A history only grows, every tool call gets one result, and news enters only as a new turn.
+//! - A conversation keeps its system prompt and its tools. Its history only grows, until a server cannot take it all.
+//! - Every tool call gets one result, and news enters only as a new turn.
 //! - A child's tools are among its parent's. It is held to that by its scope, not by its prompt.
 //! - A child never outlives its parent, and never reaches the parent's approver.
 //! - Nothing is opened, built or contacted before it is first used.
@@ -12,7 +13,7 @@
 //! ```
 //! use std::sync::Arc;
 //!
-//! use toolyard_delegate::{AgentRunner, Assignment, Outcome};
+//! use toolyard_delegate::{AgentRunner, Assignment, Dependencies, Outcome};
 //! use toolyard_registry::{CallContext, Host, async_trait};
 //!
 //! /// A host's own agent, which only says what it could have used.
@@ -26,27 +27,30 @@
 //! }
 //!
 //! let host = Host::new("state", Default::default());
-//! host.provide::<Arc<dyn AgentRunner>>(Arc::new(Counter));
-//! assert!(host.discover().is_empty());
-//! assert!(host.registry().get("delegate_task").is_some());
+//! let dependencies = Dependencies::new(Default::default(), Default::default()).with_runner(Arc::new(Counter));
+//! let tools = toolyard_delegate::tools(&host, dependencies)?;
+//! assert!(tools.iter().any(|tool| tool.name() == "delegate_task"));
+//! # Ok::<(), toolyard_registry::BoxError>(())
 //! ```
 
 mod agent;
 pub mod conversations;
 mod delegation;
-mod jobs;
+mod events;
+mod family;
 pub mod model;
+mod private;
 mod runner;
 mod settings;
 mod text;
 mod todo;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod wiring;
 
 pub use agent::AgentLoop;
+#[doc(hidden)]
+pub use agent::Transcript;
+#[doc(hidden)]
+pub use events::{AgentEvent, Briefing, Supervisor};
 pub use runner::{AgentRunner, Assignment, ExitReason, Outcome, TracedCall};
 pub use settings::{ConversationSettings, Settings};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use wiring::{Dependencies, tools};

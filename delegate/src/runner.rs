@@ -2,9 +2,11 @@
 
 use async_trait::async_trait;
 use serde::Serialize;
+use toolyard_protocol::ToolOutput;
 use toolyard_registry::CallContext;
 
 use crate::model::Tokens;
+use crate::settings::Settings;
 
 const SYSTEM_PROMPT: &str = "You are an agent that reaches a goal by using tools. Look before you change things, \
     and check your work. When a tool refuses something, do not work around the refusal. \
@@ -33,8 +35,20 @@ pub struct Assignment {
 impl Assignment {
     /// An assignment with a general system prompt and the default limit.
     pub fn new(goal: impl Into<String>) -> Self {
-        let max_iterations = crate::Settings::default().max_iterations;
+        let max_iterations = Settings::default().max_iterations;
         Self { system: SYSTEM_PROMPT.into(), goal: goal.into(), max_iterations }
+    }
+
+    /// Replaces the system prompt.
+    #[must_use]
+    pub fn with_system(self, system: impl Into<String>) -> Self {
+        Self { system: system.into(), ..self }
+    }
+
+    /// Sets the most replies to ask the model for.
+    #[must_use]
+    pub fn with_max_iterations(self, max_iterations: u32) -> Self {
+        Self { max_iterations, ..self }
     }
 }
 
@@ -74,6 +88,24 @@ impl Outcome {
     pub fn interrupted() -> Self {
         Self { exit_reason: ExitReason::Interrupted, ..Self::default() }
     }
+
+    /// Sets why the agent ended.
+    #[must_use]
+    pub fn with_exit_reason(self, exit_reason: ExitReason) -> Self {
+        Self { exit_reason, ..self }
+    }
+
+    /// Sets the model, how many replies it was asked for, and what they cost.
+    #[must_use]
+    pub fn with_usage(self, model: impl Into<String>, api_calls: u32, tokens: Tokens) -> Self {
+        Self { model: model.into(), api_calls, tokens, ..self }
+    }
+
+    /// Sets the agent's latest tool calls, oldest first.
+    #[must_use]
+    pub fn with_tool_trace(self, tool_trace: Vec<TracedCall>) -> Self {
+        Self { tool_trace, ..self }
+    }
 }
 
 /// Why an agent ended.
@@ -81,14 +113,14 @@ impl Outcome {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ExitReason {
-    /// It gave its answer.
+    /// The agent gave its answer.
     #[default]
     Completed,
-    /// It used up its iterations.
+    /// The agent used up its iterations.
     MaxIterations,
-    /// It was cancelled.
+    /// The agent was cancelled.
     Interrupted,
-    /// It used up its time.
+    /// The agent used up its time.
     Timeout,
     /// Its model or its runner failed.
     Error,
@@ -118,4 +150,12 @@ pub struct TracedCall {
     pub result_bytes: usize,
     /// `ok` or `error`.
     pub status: String,
+}
+
+impl TracedCall {
+    /// Describes a call by its tool, the size of its arguments as JSON, and its result.
+    pub fn new(tool: impl Into<String>, args_bytes: usize, output: &ToolOutput) -> Self {
+        let status = if output.is_error() { "error" } else { "ok" };
+        Self { tool: tool.into(), args_bytes, result_bytes: output.to_json().len(), status: status.into() }
+    }
 }

@@ -3,10 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::providers::Choices;
+
+const DAY_SECONDS: u64 = 86_400;
+
 /// The `[delegation]` section: which model agents use, and what sub-agents may do.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
@@ -18,13 +23,17 @@ pub struct Settings {
     pub base_url: Option<String>,
     /// The key, in place of the provider's usual variable.
     pub api_key: Option<String>,
-    /// `chat_completions` or `anthropic_messages`, in place of the provider's own format.
+    /// `chat_completions`, `responses` or `anthropic_messages`, in place of the provider's own format.
     pub api_mode: Option<String>,
     /// How hard a reasoning model thinks, in the provider's words, such as `low` or `high`.
     pub reasoning_effort: Option<String>,
-    /// The most tokens in one reply. When absent: 8,192 for Anthropic messages, otherwise the server's choice.
+    /// The most tokens in one reply. When absent: 32,000 for Anthropic messages, otherwise the server's choice.
     pub max_output_tokens: Option<u32>,
-    /// How long one request to the model may take.
+    /// The model's context window, so that a conversation is shortened before the server has to refuse it.
+    pub context_tokens: Option<u64>,
+    /// Whether the model is sent pictures. Without them it gets a note in place of each.
+    pub images: bool,
+    /// How long the model's server may be silent before or during a reply.
     pub request_timeout_seconds: u64,
     /// How often a failed request is tried again.
     pub max_retries: u32,
@@ -62,6 +71,8 @@ impl Default for Settings {
             api_mode: None,
             reasoning_effort: None,
             max_output_tokens: None,
+            context_tokens: None,
+            images: true,
             request_timeout_seconds: 600,
             max_retries: 5,
             max_iterations: 50,
@@ -82,24 +93,29 @@ impl Default for Settings {
 impl Settings {
     /// Finds a value that cannot work. The error names its key.
     pub fn check(&self) -> Result<(), String> {
-        const DAY: u64 = 86_400;
         let ranges = [
             ("max_output_tokens", self.max_output_tokens.map_or(1, u64::from), 1..=10_000_000),
-            ("request_timeout_seconds", self.request_timeout_seconds, 1..=DAY),
+            ("context_tokens", self.context_tokens.unwrap_or(1), 1..=1_000_000_000),
+            ("request_timeout_seconds", self.request_timeout_seconds, 1..=DAY_SECONDS),
             ("max_retries", self.max_retries.into(), 0..=100),
             ("max_iterations", self.max_iterations.into(), 1..=1_000_000),
             ("max_concurrent_children", self.max_concurrent_children as u64, 1..=256),
             ("max_spawn_depth", self.max_spawn_depth as u64, 1..=16),
-            ("child_timeout_seconds", self.child_timeout_seconds, 0..=365 * DAY),
+            ("child_timeout_seconds", self.child_timeout_seconds, 0..=365 * DAY_SECONDS),
             ("max_summary_chars", self.max_summary_chars as u64, 1..=10_000_000),
-            ("straggler_wait_seconds", self.straggler_wait_seconds, 0..=365 * DAY),
+            ("straggler_wait_seconds", self.straggler_wait_seconds, 0..=365 * DAY_SECONDS),
         ];
         for (key, value, range) in ranges {
             if !range.contains(&value) {
                 return Err(format!("delegation.{key} is {value}; use {} to {}", range.start(), range.end()));
             }
         }
-        crate::model::check_choices(self)
+        self.choices().map(drop)
+    }
+
+    /// Reads the settings that choose the model server.
+    pub(crate) fn choices(&self) -> Result<Choices, String> {
+        Choices::parse(unless_blank(&self.provider), unless_blank(&self.api_mode), unless_blank(&self.base_url))
     }
 
     pub(crate) fn child_timeout(&self) -> Option<Duration> {
@@ -107,7 +123,12 @@ impl Settings {
     }
 }
 
-/// Leaves out the key, and the URL, which can hold a password.
+/// Returns a setting's trimmed text. A setting that is blank counts as absent.
+pub(crate) fn unless_blank(setting: &Option<String>) -> Option<&str> {
+    setting.as_deref().map(str::trim).filter(|value| !value.is_empty())
+}
+
+/// Shows neither the key nor the URL, which can hold a password.
 impl fmt::Debug for Settings {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("Settings");
@@ -116,7 +137,7 @@ impl fmt::Debug for Settings {
 }
 
 /// The `[conversations]` section: what is kept of agents' work.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ConversationSettings {
@@ -133,8 +154,9 @@ impl Default for ConversationSettings {
 }
 
 impl ConversationSettings {
+    /// How long ended conversations and saved summaries are kept, unless that is for ever.
     pub(crate) fn retention(&self) -> Option<Duration> {
-        (self.retention_days > 0).then(|| Duration::from_secs(u64::from(self.retention_days) * 86_400))
+        (self.retention_days > 0).then(|| Duration::from_secs(u64::from(self.retention_days) * DAY_SECONDS))
     }
 }
 

@@ -1,25 +1,27 @@
 //! The `todo` tool: a plan for each agent.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use toolyard_protocol::{ToolError, ToolResult, tool_error, tool_result};
-use toolyard_registry::{Agent, CallContext, Entry, Lifecycle, Tool, tool_module};
+use toolyard_protocol::{ErrorKind, TextResult, ToolError, ToolResult, tool_error, tool_result};
+use toolyard_registry::{Agent, CallContext, Effect, Entry, Host, Lifecycle, Tool};
 
-use crate::lock;
+use crate::family::AgentKey;
 
 const MAX_ITEMS: usize = 256;
 const MAX_CHARS: usize = 4_000;
 
-tool_module!("todo", |host| {
+/// Makes the tool, and tells the host to forget a plan when its agent or workspace ends.
+pub(crate) fn entry(host: &Host) -> Entry {
     let lists = Arc::new(Lists::default());
     host.add_lifecycle(lists.clone());
-    Ok(vec![Entry::new(Todo(lists))])
-});
+    Entry::new(Todo { lists }).with_alias("todo_list").with_effect(Effect::Records).with_text(render)
+}
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -48,26 +50,26 @@ enum Status {
     Cancelled,
 }
 
-/// The lists, by task and agent.
+/// The plans of one runtime.
 #[derive(Default)]
-struct Lists(Mutex<HashMap<(String, String), Vec<Item>>>);
-
-fn key(agent: &Agent) -> (String, String) {
-    (agent.task().into(), agent.id().into())
+struct Lists {
+    by_agent: Mutex<HashMap<AgentKey, Vec<Item>>>,
 }
 
 #[async_trait]
 impl Lifecycle for Lists {
     async fn close_workspace(&self, task: &str) {
-        lock(&self.0).retain(|(owner, _), _| owner != task);
+        self.by_agent.lock().retain(|owner, _| owner.task != task);
     }
 
     async fn end_agent(&self, agent: &Agent) {
-        lock(&self.0).remove(&key(agent));
+        self.by_agent.lock().remove(&AgentKey::of(agent));
     }
 }
 
-struct Todo(Arc<Lists>);
+struct Todo {
+    lists: Arc<Lists>,
+}
 
 #[async_trait]
 impl Tool for Todo {
@@ -77,15 +79,17 @@ impl Tool for Todo {
 
     fn description(&self) -> String {
         "Keeps your plan for work of several steps. Give `todos` to write it, or nothing to read it; \
-         either way the whole list comes back. Mark an item in_progress when you start it and completed when it is done."
+         either way the whole list comes back. Mark an item in_progress when you start it \
+         and completed when it is done."
             .into()
     }
 
     async fn call(&self, args: Args, context: &CallContext) -> ToolResult {
-        let mut lists = lock(&self.0.0);
-        let list = lists.entry(key(context.agent())).or_default();
+        let mut lists = self.lists.by_agent.lock();
+        let list = lists.entry(AgentKey::of(context.agent())).or_default();
         if let Some(items) = args.todos {
-            *list = merged(if args.merge { list.clone() } else { Vec::new() }, items)?;
+            let kept = if args.merge { list.clone() } else { Vec::new() };
+            *list = merged(kept, items)?;
         }
         let count = |status| list.iter().filter(|item| item.status == status).count();
         let summary = json!({
@@ -99,8 +103,10 @@ impl Tool for Todo {
     }
 }
 
+/// Writes `items` into `list`: each replaces the item with its id, or else is appended.
 fn merged(mut list: Vec<Item>, items: Vec<Item>) -> Result<Vec<Item>, ToolError> {
-    let refuse = |why: String| Err(tool_error(format!("{why}. The list is unchanged.")));
+    let refuse =
+        |why: String| Err(tool_error(format!("{why}. The list is unchanged.")).with_kind(ErrorKind::InvalidArguments));
     let mut written = Vec::new();
     for (index, item) in items.into_iter().enumerate() {
         if item.id.chars().count().max(item.content.chars().count()) > MAX_CHARS {
@@ -119,6 +125,19 @@ fn merged(mut list: Vec<Item>, items: Vec<Item>) -> Result<Vec<Item>, ToolError>
         }
     }
     Ok(list)
+}
+
+/// Shows the plan with one item to a line. The counts are left out, since the lines show them.
+fn render(text: &mut TextResult) {
+    text.omit(&["summary"]);
+    let items: Vec<Item> = serde_json::from_value(text.take("todos")).unwrap_or_default();
+    if items.is_empty() {
+        text.note("the list is empty");
+    }
+    for Item { id, content, status } in items {
+        let status = json!(status);
+        text.block(&format!("[{}] {id}: {content}", status.as_str().unwrap_or_default()));
+    }
 }
 
 #[cfg(test)]

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use toolyard_registry::{ApprovalRequest, Approver, BoxError, CallContext, Decision};
+use toolyard_registry::{ApprovalRequest, Approver, CallContext, Decision};
 
 use super::journal::{Journal, Record, finish_later};
 use crate::conversations::{Approval, POLL_INTERVAL};
-use crate::text::{new_id, one_line};
+use crate::text::{new_id, report_progress};
 
-/// The same context, but a watcher may answer before its own approver does.
+/// Returns a context whose approvals a watcher may answer before the context's own approver does.
 pub(super) fn shared_with_watchers(context: CallContext, journal: &Journal) -> CallContext {
     let Some(record) = journal.record.clone() else { return context };
     context.clone().with_approver(Some(Arc::new(SharedApprover { record, context })))
@@ -24,16 +24,10 @@ struct SharedApprover {
 impl Approver for SharedApprover {
     async fn approve(&self, request: &ApprovalRequest) -> Decision {
         let Record { store, session_key } = &self.record;
-        let mut approval = Approval {
-            id: new_id("approval"),
-            session_key: session_key.clone(),
-            agent: request.agent.clone(),
-            action: request.action.clone(),
-            reason: request.reason.clone(),
-            pattern_key: request.key.clone(),
-            ..Approval::default()
-        };
-        self.context.host().secrets().mask_text(&mut approval.action);
+        let secrets = self.context.host().secrets();
+        let mut approval = Approval::new(new_id("approval"), session_key, request);
+        secrets.mask_text(&mut approval.action);
+        secrets.mask_text(&mut approval.reason);
         let mut pending = Pending { record: self.record.clone(), id: approval.id.clone(), settled: false };
         if let Err(cause) = store.request_approval(approval).await {
             tracing::warn!("watchers cannot see this approval: {cause}");
@@ -56,12 +50,13 @@ impl SharedApprover {
         }
     }
 
-    /// Never returns if nobody here can answer, which leaves it to watchers until the caller's deadline.
+    /// Asks the context's own approver. If nobody here can answer it never returns, which leaves the question to
+    /// watchers until the caller's deadline.
     async fn local_answer(&self, request: &ApprovalRequest, id: &str) -> Decision {
         let decision = self.ask_locally(request).await;
         if decision == Decision::Unanswered {
-            let reason = one_line(&request.reason, 200);
-            self.context.report_progress(&format!("waiting for permissions_respond to answer {id}: {reason}"));
+            let reason = &request.reason;
+            report_progress(&self.context, &format!("waiting for permissions_respond to answer {id}: {reason}"));
             std::future::pending::<()>().await;
         }
         decision
@@ -90,11 +85,10 @@ impl Pending {
     /// Records the answer. A watcher's denial that got there first stands; its permission does not.
     async fn settle(&mut self, decision: Decision) -> Decision {
         let store = &self.record.store;
-        let recorded: Result<_, BoxError> = async {
-            store.resolve_approval(&self.id, decision).await?;
-            store.decision(&self.id).await
-        }
-        .await;
+        let recorded = match store.resolve_approval(&self.id, decision).await {
+            Ok(_) => store.decision(&self.id).await,
+            Err(cause) => Err(cause),
+        };
         self.settled = recorded.is_ok();
         if matches!(recorded, Ok(Some(Decision::Deny))) { Decision::Deny } else { decision }
     }
@@ -103,7 +97,8 @@ impl Pending {
 impl Drop for Pending {
     fn drop(&mut self) {
         if !self.settled {
-            let (store, id) = (Arc::clone(&self.record.store), std::mem::take(&mut self.id));
+            let store = Arc::clone(&self.record.store);
+            let id = std::mem::take(&mut self.id);
             finish_later(async move { store.resolve_approval(&id, Decision::Unanswered).await });
         }
     }

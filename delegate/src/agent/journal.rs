@@ -9,15 +9,17 @@ use toolyard_registry::{BoxError, CallContext, Host};
 
 use crate::conversations::{self, Conversation, ConversationStore, StoredMessage};
 use crate::model::{Call, Message};
+use crate::runner::{Assignment, ExitReason, Outcome};
 use crate::text::one_line;
-use crate::{Assignment, ConversationSettings, ExitReason, Outcome};
 
+/// The place of one conversation in a store.
 #[derive(Clone)]
 pub(super) struct Record {
     pub(super) store: Arc<dyn ConversationStore>,
     pub(super) session_key: String,
 }
 
+/// Writes what an agent says and hears to the store, with the host's secrets masked.
 pub(super) struct Journal {
     host: Arc<Host>,
     /// Absent when nothing is recorded, and after closing.
@@ -26,15 +28,21 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub(super) async fn open(work: &Assignment, model: &str, parent: Option<String>, context: &CallContext) -> Self {
+    /// Opens the agent's conversation, unless the settings say that none is recorded.
+    pub(super) async fn open(
+        assignment: &Assignment,
+        model: &str,
+        parent_session_key: Option<String>,
+        context: &CallContext,
+    ) -> Self {
         let mut journal = Self { host: Arc::clone(context.host()), record: None, warned: AtomicBool::new(false) };
-        if !journal.host.service::<ConversationSettings>().unwrap_or_default().record {
+        if !conversations::settings_of(context.host()).record {
             return journal;
         }
         let conversation = Conversation {
-            title: one_line(&journal.masked(&work.goal), 200),
+            title: one_line(&journal.masked(&assignment.goal), 200),
             agent: context.agent().id().into(),
-            parent_session_key: parent,
+            parent_session_key,
             model: model.into(),
             ..Conversation::default()
         };
@@ -42,7 +50,7 @@ impl Journal {
         if let Some(session_key) = journal.tolerate(store.open(conversation).await) {
             context.report_progress(&format!("conversation {session_key}"));
             journal.record = Some(Record { store, session_key });
-            journal.store(StoredMessage::new("system", &work.system)).await;
+            journal.store(StoredMessage::new("system", &assignment.system)).await;
         }
         journal
     }
@@ -54,19 +62,20 @@ impl Journal {
     pub(super) async fn append(&self, message: &Message) {
         match message {
             Message::User { text, attachments } => {
-                self.store(StoredMessage { attachments: attachments.clone(), ..StoredMessage::new("user", text) })
-                    .await;
+                self.store(StoredMessage::new("user", text).with_attachments(attachments.clone())).await;
             }
             Message::Assistant(reply) => {
-                let tool_calls = reply.calls.iter().map(|call| self.stored_call(call)).collect();
-                let words = StoredMessage::new("assistant", &reply.text);
-                self.store(StoredMessage { tool_calls, tokens: reply.tokens, ..words }).await;
+                let mut stored = StoredMessage::new("assistant", &reply.text);
+                stored.tool_calls = reply.calls.iter().map(|call| self.stored_call(call)).collect();
+                stored.tokens = reply.tokens;
+                self.store(stored).await;
             }
             Message::Results(results) => {
                 for result in results {
-                    let (tool_call_id, attachments) = (Some(result.id.clone()), result.output.attachments.clone());
-                    let text = StoredMessage::new("tool", &result.output.to_json());
-                    self.store(StoredMessage { tool_call_id, attachments, ..text }).await;
+                    let mut stored = StoredMessage::new("tool", &result.output.to_json());
+                    stored.tool_call_id = Some(result.id.clone());
+                    stored.attachments = result.output.attachments.clone();
+                    self.store(stored).await;
                 }
             }
         }
@@ -94,7 +103,10 @@ impl Journal {
     }
 
     fn stored_call(&self, call: &Call) -> Value {
-        let arguments = call.arguments.clone().map_or_else(|fault| fault, |fields| Value::from(fields).to_string());
+        let arguments = match &call.arguments {
+            Ok(fields) => json!(fields).to_string(),
+            Err(fault) => fault.clone(),
+        };
         json!({"id": call.id, "name": call.name, "arguments": self.masked(&arguments)})
     }
 
@@ -105,16 +117,16 @@ impl Journal {
     }
 
     fn masked(&self, text: &str) -> String {
-        let mut text = text.to_owned();
-        self.host.secrets().mask_text(&mut text);
-        text
+        self.host.secrets().masked(text).into()
     }
 
+    /// Turns a failure of the store into `None`, and warns of the first.
     fn tolerate<T>(&self, result: Result<T, BoxError>) -> Option<T> {
-        if let Err(cause) = &result
-            && !self.warned.swap(true, Ordering::Relaxed)
-        {
-            tracing::warn!("the agent goes on, but its conversation is not being recorded in full: {cause}");
+        if let Err(cause) = &result {
+            let has_warned = self.warned.swap(true, Ordering::Relaxed);
+            if !has_warned {
+                tracing::warn!("the agent goes on, but its conversation is not being recorded in full: {cause}");
+            }
         }
         result.ok()
     }

@@ -1,87 +1,15 @@
 //! What agents say and ask, kept where another process can watch it, message them and answer their approvals.
 
-pub(crate) mod private;
+mod of_host;
 mod records;
 mod sqlite;
+mod store;
+mod text;
 mod tools;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
-use serde_json::Value;
-use toolyard_protocol::Attachment;
-use toolyard_registry::{BoxError, Decision, Host};
-
+pub use self::of_host::store;
+pub(crate) use self::of_host::{built_in_store, settings_of};
 pub use self::records::{Approval, Conversation, Event, Filter, StoredMessage};
-pub use self::tools::tools;
-use crate::ConversationSettings;
-
-/// The toolset of [`tools`].
-pub const TOOLSET: &str = "conversations";
-
-/// How often a waiter looks for what another process has written.
-pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(200);
-
-/// The host's own store, or else the SQLite one in its home folder, which is opened on first use.
-pub fn store(host: &Host) -> Arc<dyn ConversationStore> {
-    host.service().unwrap_or_else(|| {
-        let retention = host.service::<ConversationSettings>().unwrap_or_default().retention();
-        let store: Arc<dyn ConversationStore> =
-            Arc::new(sqlite::Store::new(host.home().join("conversations"), retention));
-        host.provide(Arc::clone(&store));
-        store
-    })
-}
-
-/// Where conversations are kept. A messaging gateway provides its own to the host as `Arc<dyn ConversationStore>`.
-///
-/// The store fills in keys, message ids and times. It adds an [`Event`] for each conversation that is opened or
-/// closed, each message, and each approval that is requested or resolved.
-#[async_trait]
-pub trait ConversationStore: Send + Sync {
-    /// Starts a conversation, and returns its session key.
-    async fn open(&self, conversation: Conversation) -> Result<String, BoxError>;
-
-    /// Ends a conversation with this status, and withdraws its open approvals.
-    async fn close(&self, session_key: &str, status: &str) -> Result<(), BoxError>;
-
-    /// Adds a message, and its tokens to the conversation's totals.
-    async fn append(&self, session_key: &str, message: StoredMessage) -> Result<(), BoxError>;
-
-    /// Adds an event whose particulars are the fields of `data`.
-    async fn add_event(&self, session_key: &str, kind: &str, data: Value) -> Result<(), BoxError>;
-
-    /// Delivers text to a [`Conversation::target`], or says why it cannot.
-    async fn send(&self, target: &str, text: &str) -> Result<(), BoxError>;
-
-    /// Takes the texts that wait for a conversation's agent, oldest first. Each is returned once.
-    async fn take_inbox(&self, session_key: &str) -> Result<Vec<String>, BoxError>;
-
-    /// The conversations that match, most recently active first.
-    async fn conversations(&self, filter: Filter) -> Result<Vec<Conversation>, BoxError>;
-
-    /// One conversation.
-    async fn conversation(&self, session_key: &str) -> Result<Option<Conversation>, BoxError>;
-
-    /// A conversation's latest messages, oldest first, without the content of their attachments.
-    async fn messages(&self, session_key: &str, limit: usize) -> Result<Vec<StoredMessage>, BoxError>;
-
-    /// A message's attachments, if there is such a message.
-    async fn attachments(&self, session_key: &str, message_id: &str) -> Result<Option<Vec<Attachment>>, BoxError>;
-
-    /// The events after a cursor, oldest first, of one conversation or of all.
-    async fn events(&self, after: u64, session_key: Option<&str>, limit: usize) -> Result<Vec<Event>, BoxError>;
-
-    /// Opens an approval under the id that it carries.
-    async fn request_approval(&self, approval: Approval) -> Result<(), BoxError>;
-
-    /// The approvals that an agent is waiting for, oldest first.
-    async fn open_approvals(&self) -> Result<Vec<Approval>, BoxError>;
-
-    /// Answers an approval, and says whether it was open. The first answer stands.
-    async fn resolve_approval(&self, id: &str, decision: Decision) -> Result<bool, BoxError>;
-
-    /// An approval's answer, once it has one.
-    async fn decision(&self, id: &str) -> Result<Option<Decision>, BoxError>;
-}
+pub use self::store::ConversationStore;
+pub(crate) use self::store::POLL_INTERVAL;
+pub use self::tools::{TOOLSET, tools};

@@ -8,59 +8,83 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
-use toolyard_protocol::{Attachment, Budget, ToolError, ToolResult, tool_error, tool_result};
-use toolyard_registry::{BoxError, Decision, Effect, Entry, Schema};
+use toolyard_protocol::{
+    Attachment, Budget, ErrorKind, PAGE_TOKENS, Secrets, ToolError, ToolResult, estimate_tokens, tool_error,
+    tool_result,
+};
+use toolyard_registry::{BoxError, CallContext, Decision, Effect, Entry, ResultFormat, Schema};
 
-use super::{Conversation, ConversationStore, Filter, POLL_INTERVAL, StoredMessage, TOOLSET};
+use super::records::{Conversation, Event, Filter, StoredMessage};
+use super::store::{ConversationStore, POLL_INTERVAL};
+use super::{of_host, text};
 use crate::text::clip;
+
+/// The toolset of [`tools`].
+pub const TOOLSET: &str = "conversations";
 
 const MAX_LIMIT: usize = 200;
 const MAX_WAIT_MS: u64 = 300_000;
 const MAX_MESSAGE_CHARS: usize = 100_000;
 /// The characters that the messages of one read share.
 const READ_CHARS: usize = 100_000;
-/// These tools bound their own results. A cut by the budget would drop events that the cursor has passed.
+/// The budget of these tools. They bound their own results, since a cut would drop events that the cursor has passed.
 const RESULT_CHARS: usize = 2_000_000;
 
 type Store = Arc<dyn ConversationStore>;
 
-/// The tools that watch, message and answer the agents in the host's [`store`](super::store).
+/// The tools that watch, message and answer the agents in the host's [`store`](crate::conversations::store()).
 ///
 /// They are never discovered: whoever can call them can grant approvals, so a host registers them on purpose.
 pub fn tools() -> Vec<Entry> {
     let reading = [
-        entry("conversations_list", "Lists agents' conversations, the most recently active first.", list),
-        entry("conversation_get", "Returns one conversation's agent, status and token totals.", get),
-        entry("messages_read", "Returns the latest messages of a conversation, oldest first.", read),
-        entry("attachments_fetch", "Returns the pictures that are attached to a message.", fetch),
-        entry("events_poll", "Returns the events after a cursor. Pass `next_cursor` to the next call.", poll),
-        entry("events_wait", "Waits for the first event after a cursor; `event` is null if none comes.", wait),
-        entry("channels_list", "Lists the targets that messages_send can reach: the running agents.", channels),
-        entry("permissions_list_open", "Lists the actions for which agents are awaiting approval.", open_approvals),
+        entry("conversations_list", "Lists agents' conversations, the most recently active first.", list)
+            .with_text(text::conversations),
+        entry("conversation_get", "Returns one conversation's agent, status and token totals.", get)
+            .with_text(text::conversation),
+        entry("messages_read", "Returns the latest messages of a conversation, oldest first.", read)
+            .with_text(text::messages),
+        entry("attachments_fetch", "Returns the pictures that are attached to a message.", fetch)
+            .with_text(text::attachments),
+        entry("events_poll", "Returns the events after a cursor. Pass `next_cursor` to the next call.", poll)
+            .with_text(text::events),
+        entry("events_wait", "Waits for the first event after a cursor; `event` is null if none comes.", wait)
+            .with_text(text::awaited_event),
+        entry("channels_list", "Lists the targets that messages_send can reach: the running agents.", channels)
+            .with_text(text::channels),
+        entry("permissions_list_open", "Lists the actions for which agents are awaiting approval.", open_approvals)
+            .with_text(text::approvals),
     ];
     let acting = [
-        entry("messages_send", "Sends text to a running agent, which reads it before its next step.", send),
-        entry("permissions_respond", "Allows or denies an action that an agent is waiting to take.", respond),
+        entry("messages_send", "Sends text to a running agent, which reads it before its next step.", send)
+            .with_text(text::sent),
+        entry("permissions_respond", "Allows or denies an action that an agent is waiting to take.", respond)
+            .with_text(text::answered),
     ];
     reading.into_iter().map(|entry| entry.with_effect(Effect::Reads)).chain(acting).collect()
 }
 
-fn entry<Args, Answer>(name: &'static str, description: &str, handler: fn(Args, Store) -> Answer) -> Entry
+/// Makes a tool of a handler that takes typed arguments. A cancelled call drops the handler's future.
+fn entry<Args, Answer>(name: &'static str, description: &str, handler: fn(Args, CallContext) -> Answer) -> Entry
 where
     Args: DeserializeOwned + JsonSchema + Send + 'static,
     Answer: Future<Output = ToolResult> + Send + 'static,
 {
     let entry = Entry::untyped(name, TOOLSET, Schema::of::<Args>(description), move |arguments, context| async move {
-        let args = serde_json::from_value(arguments);
-        let args = args.map_err(|cause| tool_error(format!("Invalid arguments for {name}: {cause}")))?;
-        let answer = context.cancellation().run_until_cancelled(handler(args, super::store(context.host()))).await;
-        answer.unwrap_or_else(|| Err(tool_error("The call was cancelled.")))
+        let args = serde_json::from_value(arguments).map_err(|cause| {
+            tool_error(format!("Invalid arguments for {name}: {cause}")).with_kind(ErrorKind::InvalidArguments)
+        })?;
+        let answer = context.cancellation().run_until_cancelled(handler(args, context.clone())).await;
+        answer.unwrap_or_else(|| Err(tool_error("The call was cancelled.").with_kind(ErrorKind::Cancelled)))
     });
     entry.with_budget(Budget::default().chars(RESULT_CHARS))
 }
 
+fn not_found(message: String) -> ToolError {
+    tool_error(message).with_kind(ErrorKind::NotFound)
+}
+
 fn store_error(cause: BoxError) -> ToolError {
-    tool_error(format!("The conversation store failed: {cause}"))
+    tool_error(format!("The conversation store failed: {cause}")).with_kind(ErrorKind::Unavailable).with_source(cause)
 }
 
 fn limit(given: Option<usize>, default: usize) -> usize {
@@ -73,12 +97,11 @@ fn unless_blank(text: Option<String>) -> Option<String> {
 
 async fn find(store: &Store, session_key: &str) -> Result<Conversation, ToolError> {
     let found = store.conversation(session_key).await.map_err(store_error)?;
-    found.ok_or_else(|| {
-        tool_error(format!("There is no conversation `{session_key}`. conversations_list has the keys."))
-    })
+    found
+        .ok_or_else(|| not_found(format!("There is no conversation `{session_key}`. conversations_list has the keys.")))
 }
 
-/// A mistyped key would otherwise look like a quiet conversation.
+/// Checks an optional key. A mistyped one would otherwise look like a quiet conversation.
 async fn known_key(store: &Store, session_key: Option<String>) -> Result<Option<String>, ToolError> {
     match unless_blank(session_key) {
         Some(session_key) => Ok(Some(find(store, &session_key).await?.session_key)),
@@ -96,9 +119,14 @@ struct ListArgs {
     search: Option<String>,
 }
 
-async fn list(args: ListArgs, store: Store) -> ToolResult {
-    let (platform, search) = (unless_blank(args.platform), unless_blank(args.search));
-    let filter = Filter { platform, search, reachable: false, limit: limit(args.limit, 50) };
+async fn list(args: ListArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
+    let filter = Filter {
+        platform: unless_blank(args.platform),
+        search: unless_blank(args.search),
+        reachable: false,
+        limit: limit(args.limit, 50),
+    };
     let conversations = store.conversations(filter).await.map_err(store_error)?;
     Ok(tool_result(json!({"count": conversations.len(), "conversations": conversations})))
 }
@@ -109,7 +137,8 @@ struct GetArgs {
     session_key: String,
 }
 
-async fn get(args: GetArgs, store: Store) -> ToolResult {
+async fn get(args: GetArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let conversation = find(&store, &args.session_key).await?;
     let mut result = tool_result(&conversation);
     result.value["total_tokens"] = conversation.input_tokens.saturating_add(conversation.output_tokens).into();
@@ -124,11 +153,13 @@ struct ReadArgs {
     limit: Option<usize>,
 }
 
-async fn read(args: ReadArgs, store: Store) -> ToolResult {
+async fn read(args: ReadArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let messages = store.messages(&args.session_key, limit(args.limit, 50)).await.map_err(store_error)?;
     let total = find(&store, &args.session_key).await?.message_count;
     let share = READ_CHARS / messages.len().max(1);
-    let messages: Vec<Value> = messages.iter().map(|message| shortened(message, share)).collect();
+    let secrets = context.host().secrets();
+    let messages: Vec<Value> = messages.into_iter().map(|message| shortened(message, share, &secrets)).collect();
     Ok(tool_result(json!({
         "session_key": args.session_key,
         "count": messages.len(),
@@ -137,16 +168,24 @@ async fn read(args: ReadArgs, store: Store) -> ToolResult {
     })))
 }
 
-fn shortened(message: &StoredMessage, chars: usize) -> Value {
-    let mut short = message.clone();
-    short.content = clip(&message.content, chars).into();
-    for arguments in short.tool_calls.iter_mut().filter_map(|call| call.get_mut("arguments")) {
-        if let Value::String(text) = arguments {
-            *text = clip(text, chars / message.tool_calls.len()).into();
+/// Cuts a message's content to `chars`, and its calls' arguments to as many between them. Secrets are masked first,
+/// since the process that stored the message may not have held the same ones.
+fn shortened(mut message: StoredMessage, chars: usize, secrets: &Secrets) -> Value {
+    let mut is_cut = false;
+    let mut shorten = |text: &mut String, limit: usize| {
+        secrets.mask_text(text);
+        is_cut |= text.chars().count() > limit;
+        *text = clip(text, limit).into_owned();
+    };
+    shorten(&mut message.content, chars);
+    let chars_per_call = chars / message.tool_calls.len().max(1);
+    for call in &mut message.tool_calls {
+        if let Some(Value::String(arguments)) = call.get_mut("arguments") {
+            shorten(arguments, chars_per_call);
         }
     }
-    let mut shown = json!(short);
-    if short != *message {
+    let mut shown = json!(message);
+    if is_cut {
         shown["truncated"] = true.into();
     }
     shown
@@ -160,10 +199,11 @@ struct FetchArgs {
     message_id: String,
 }
 
-async fn fetch(FetchArgs { session_key, message_id }: FetchArgs, store: Store) -> ToolResult {
+async fn fetch(FetchArgs { session_key, message_id }: FetchArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     find(&store, &session_key).await?;
     let attachments = store.attachments(&session_key, &message_id).await.map_err(store_error)?.ok_or_else(|| {
-        tool_error(format!("That conversation has no message `{message_id}`. messages_read has the ids."))
+        not_found(format!("That conversation has no message `{message_id}`. messages_read has the ids."))
     })?;
     let described = attachments.iter().map(|attachment| match attachment {
         Attachment::Image { media_type, data } => {
@@ -187,12 +227,29 @@ struct PollArgs {
     limit: Option<usize>,
 }
 
-async fn poll(args: PollArgs, store: Store) -> ToolResult {
+async fn poll(args: PollArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let session_key = known_key(&store, args.session_key).await?;
     let events = store.events(args.after_cursor, session_key.as_deref(), limit(args.limit, 20)).await;
-    let events = events.map_err(store_error)?;
+    let mut events = events.map_err(store_error)?;
+    if context.results() == ResultFormat::Text {
+        events.truncate(count_within_a_page(&events));
+    }
     let next_cursor = events.last().map_or(args.after_cursor, |event| event.cursor);
     Ok(tool_result(json!({"events": events, "next_cursor": next_cursor})))
+}
+
+/// How many of the leading events fit one page of plain text; at least one. A longer text would be cut, which would
+/// drop events that the cursor has passed.
+fn count_within_a_page(events: &[Event]) -> usize {
+    let mut tokens = 0;
+    for (index, event) in events.iter().enumerate() {
+        tokens += estimate_tokens(&json!(event).to_string());
+        if tokens > PAGE_TOKENS {
+            return index.max(1);
+        }
+    }
+    events.len()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -206,7 +263,8 @@ struct WaitArgs {
     timeout_ms: Option<u64>,
 }
 
-async fn wait(args: WaitArgs, store: Store) -> ToolResult {
+async fn wait(args: WaitArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let deadline = Instant::now() + Duration::from_millis(args.timeout_ms.unwrap_or(30_000).min(MAX_WAIT_MS));
     let session_key = known_key(&store, args.session_key).await?;
     loop {
@@ -226,9 +284,11 @@ struct SendArgs {
     message: String,
 }
 
-async fn send(SendArgs { target, message }: SendArgs, store: Store) -> ToolResult {
+async fn send(SendArgs { target, message }: SendArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     if message.trim().is_empty() || message.chars().count() > MAX_MESSAGE_CHARS {
-        return Err(tool_error(format!("`message` must have 1 to {MAX_MESSAGE_CHARS} characters. Nothing was sent.")));
+        let refusal = format!("`message` must have 1 to {MAX_MESSAGE_CHARS} characters. Nothing was sent.");
+        return Err(tool_error(refusal).with_kind(ErrorKind::InvalidArguments));
     }
     let sent = store.send(&target, &message).await;
     sent.map_err(|why| tool_error(format!("Nothing was sent to `{target}`: {why}. channels_list has the targets.")))?;
@@ -241,7 +301,8 @@ struct ChannelsArgs {
     platform: Option<String>,
 }
 
-async fn channels(args: ChannelsArgs, store: Store) -> ToolResult {
+async fn channels(args: ChannelsArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let filter = Filter { platform: unless_blank(args.platform), search: None, reachable: true, limit: MAX_LIMIT };
     let reachable = store.conversations(filter).await.map_err(store_error)?;
     let channels = reachable.into_iter().map(|Conversation { target, platform, title, session_key, agent, .. }| {
@@ -254,7 +315,8 @@ async fn channels(args: ChannelsArgs, store: Store) -> ToolResult {
 #[derive(Deserialize, JsonSchema)]
 struct NoArgs {}
 
-async fn open_approvals(_: NoArgs, store: Store) -> ToolResult {
+async fn open_approvals(_: NoArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let approvals = store.open_approvals().await.map_err(store_error)?;
     Ok(tool_result(json!({"count": approvals.len(), "approvals": approvals})))
 }
@@ -275,7 +337,8 @@ enum Answer {
     Deny,
 }
 
-async fn respond(RespondArgs { id, decision: answer }: RespondArgs, store: Store) -> ToolResult {
+async fn respond(RespondArgs { id, decision: answer }: RespondArgs, context: CallContext) -> ToolResult {
+    let store = of_host::store(context.host());
     let decision = match answer {
         Answer::AllowOnce => Decision::Once,
         Answer::AllowAlways => Decision::Always,
@@ -283,7 +346,7 @@ async fn respond(RespondArgs { id, decision: answer }: RespondArgs, store: Store
     };
     if !store.resolve_approval(&id, decision).await.map_err(store_error)? {
         let why = "it was answered, it timed out or it never existed. permissions_list_open has the open ones.";
-        return Err(tool_error(format!("The approval `{id}` is not open: {why}")).with("resolved", false));
+        return Err(not_found(format!("The approval `{id}` is not open: {why}")).with("resolved", false));
     }
     Ok(tool_result(json!({"resolved": true, "approval_id": id, "decision": answer})))
 }

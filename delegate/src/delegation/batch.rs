@@ -10,18 +10,21 @@ use tokio::time::{Instant, timeout_at};
 use toolyard_protocol::{CompletionEvent, EventKind};
 use toolyard_registry::{CallContext, CancellationToken, CompletionQueue};
 
-use super::Family;
-use super::child::Child;
+use super::child::{Child, Conditions};
 use super::report::{Report, seconds};
+use super::text::render_event;
+use crate::family::Family;
 use crate::text::{clip, new_id};
-use crate::{AgentRunner, Settings};
 
+/// How much of each goal a receipt repeats.
+const RECEIPT_GOAL_CHARS: usize = 1_000;
+
+/// The sub-agents of one call of `delegate_task`.
 pub(super) struct Batch {
     id: String,
     parent: String,
     children: Vec<Child>,
-    runner: Arc<dyn AgentRunner>,
-    settings: Arc<Settings>,
+    conditions: Conditions,
     family: Arc<Family>,
     events: Arc<CompletionQueue>,
     cancellation: CancellationToken,
@@ -31,8 +34,7 @@ pub(super) struct Batch {
 impl Batch {
     pub(super) fn new(
         children: Vec<Child>,
-        runner: Arc<dyn AgentRunner>,
-        settings: &Arc<Settings>,
+        conditions: Conditions,
         family: &Arc<Family>,
         parent: &CallContext,
     ) -> Self {
@@ -40,8 +42,7 @@ impl Batch {
             id: new_id("deleg"),
             parent: parent.agent().id().into(),
             children,
-            runner,
-            settings: Arc::clone(settings),
+            conditions,
             family: Arc::clone(family),
             events: Arc::clone(parent.host().events()),
             cancellation: family.cancellation().child_token(),
@@ -53,8 +54,13 @@ impl Batch {
         &self.id
     }
 
+    /// The start of each goal. Secrets are masked first, so that the cut leaves no part of one.
     pub(super) fn goals(&self) -> Vec<String> {
-        self.children.iter().map(|child| clip(&child.assignment.goal, 1_000).into()).collect()
+        let goal = |child: &Child| {
+            let secrets = child.context.host().secrets();
+            clip(&secrets.masked(&child.assignment.goal), RECEIPT_GOAL_CHARS).into_owned()
+        };
+        self.children.iter().map(goal).collect()
     }
 
     pub(super) fn cancellation(&self) -> &CancellationToken {
@@ -76,7 +82,7 @@ impl Batch {
         let mut pending: Vec<usize> = children.iter().map(|child| child.index).collect();
         let mut running = self.start(children);
         while let Some(first) = running.next().await {
-            let deadline = Instant::now() + Duration::from_secs(self.settings.straggler_wait_seconds);
+            let deadline = Instant::now() + Duration::from_secs(self.conditions.settings.straggler_wait_seconds);
             let mut reports = vec![first];
             while let Ok(Some(report)) = timeout_at(deadline, running.next()).await {
                 reports.push(report);
@@ -87,7 +93,7 @@ impl Batch {
     }
 
     fn start(&self, children: Vec<Child>) -> FuturesUnordered<impl Future<Output = Report>> {
-        let run = |child: Child| child.run(&self.runner, &self.settings, &self.family.slots, &self.cancellation);
+        let run = |child: Child| child.run(&self.conditions, &self.family.slots, &self.cancellation);
         children.into_iter().map(run).collect()
     }
 
@@ -96,6 +102,7 @@ impl Batch {
         json!({"results": reports, "total_duration_seconds": seconds(self.started.elapsed())})
     }
 
+    /// Puts results on the parent's completion queue. `pending` has the indexes of the tasks that are still at work.
     fn announce(&self, mut data: Value, pending: &[usize]) {
         data["delegation_id"] = self.id.clone().into();
         let message = if pending.is_empty() {
@@ -104,6 +111,7 @@ impl Batch {
             data["pending_tasks"] = pending.into();
             format!("Part of the delegation {} has ended; the results of tasks {pending:?} will follow.", self.id)
         };
-        self.events.push(CompletionEvent::new(&self.parent, EventKind::DelegationCompleted, message, data));
+        let event = CompletionEvent::new(&self.parent, EventKind::DelegationCompleted, message, data);
+        self.events.push(event.rendered_by(render_event));
     }
 }

@@ -1,19 +1,19 @@
-//! Turns a call's arguments into children: their prompts, their tools and who approves for them.
+//! Turns tasks into sub-agents: their prompts, their tools and who approves for them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use toolyard_protocol::{ToolError, tool_error};
-use toolyard_registry::{ApprovalRequest, Approver, CallContext, Decision, Origin, Restriction, Tool};
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
+use toolyard_registry::{ApprovalRequest, Approver, CallContext, Decision, Entry, Fact, Origin, Restriction};
 
-use super::DelegateTask;
+use super::arguments::{Args, Role};
 use super::child::Child;
+use crate::conversations;
+use crate::events::Briefing;
+use crate::runner::Assignment;
+use crate::settings::Settings;
 use crate::text::new_id;
-use crate::{Assignment, Settings, conversations};
-
-const NEVER_FOR_A_CHILD: [&str; 5] = ["clarify", "memory", "send_message", "execute_code", "cronjob"];
 
 const CHILD_PROMPT: &str = "You are a sub-agent. Another agent has handed you one piece of work, which is the first \
     message. Do that and nothing more. Nobody can answer your questions. Other agents may be changing the same files: \
@@ -23,162 +23,140 @@ const CHILD_PROMPT: &str = "You are a sub-agent. Another agent has handed you on
 const ORCHESTRATOR_PROMPT: &str = "You may split your work among sub-agents of your own with delegate_task. \
     It waits for them; combine their summaries into yours.";
 
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
-    /// What one sub-agent should achieve.
-    goal: Option<String>,
-    /// What it needs to know: paths, error messages, constraints. With `tasks`, every task gets this too.
-    context: Option<String>,
-    /// The toolsets it may use, such as ["terminal", "file"]. It never gets a tool that you lack. Default: yours.
-    toolsets: Option<Vec<String>>,
-    /// A leaf, the default, works alone. An orchestrator may delegate, within the limits.
-    role: Option<Role>,
-    /// Several pieces of work to do in parallel, in place of `goal`.
-    tasks: Option<Vec<Task>>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-struct Task {
-    /// What this sub-agent should achieve.
-    goal: String,
-    /// What it needs to know.
-    context: Option<String>,
-    /// In place of the call's `toolsets`.
-    toolsets: Option<Vec<String>>,
-    /// In place of the call's `role`.
-    role: Option<Role>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Role {
-    Leaf,
-    Orchestrator,
-}
-
 pub(super) struct Plan {
     pub(super) children: Vec<Child>,
     /// Where the parent gets less than it asked for.
     pub(super) notes: Vec<String>,
 }
 
-/// Plans every child or none.
+/// Plans a sub-agent for each task. If one of them cannot be planned, none is.
 pub(super) async fn plan(args: Args, parent: &CallContext, settings: &Settings) -> Result<Plan, ToolError> {
     let child_depth = parent.agent().ancestors().count() + 1;
     let deepest = if settings.orchestrator_enabled { settings.max_spawn_depth } else { 1 };
     if child_depth > deepest {
-        return Err(tool_error(format!("Sub-agents may be only {deepest} level(s) deep. Do this work yourself.")));
+        let message = format!("Sub-agents may be only {deepest} level(s) deep. Do this work yourself.");
+        return Err(tool_error(message).with_kind(ErrorKind::LimitReached));
     }
     let mut plan = Plan { children: Vec::new(), notes: Vec::new() };
-    for (index, task) in tasks(args, settings)?.into_iter().enumerate() {
+    for (index, task) in args.into_tasks(settings)?.into_iter().enumerate() {
         let mut role = task.role.unwrap_or(Role::Leaf);
         if role == Role::Orchestrator && child_depth == deepest {
             role = Role::Leaf;
             plan.notes.push(format!("Task {index} runs as a leaf: the settings allow no deeper delegation."));
         }
         let mut context = child_context(parent, role, settings);
-        context = match &task.toolsets {
-            Some(toolsets) => only(context, toolsets, role, index, &mut plan.notes).await?,
-            None if settings.inherit_mcp_toolsets => context,
-            None => without_mcp(context),
-        };
-        let system = system_prompt(role, task.context.as_deref());
+        if let Some(requested) = &task.toolsets {
+            let mut granted = grant_toolsets(&context, requested, index, &mut plan.notes).await?;
+            if role == Role::Orchestrator {
+                granted.extend(delegating_toolsets(&context));
+            }
+            context = context.narrowed(Restriction::OnlyToolsets(granted));
+        } else if !settings.inherit_mcp_toolsets {
+            context = without_outside_tools(context);
+        }
+        let system = system_prompt(role, task.context.as_deref(), parent.host().service());
         let assignment = Assignment { system, goal: task.goal, max_iterations: settings.max_iterations };
         plan.children.push(Child { index, assignment, context });
     }
     Ok(plan)
 }
 
-/// The tasks, each with the call's defaults filled in. An empty list counts as one that was left out.
-fn tasks(args: Args, settings: &Settings) -> Result<Vec<Task>, ToolError> {
-    let mut tasks = match (args.tasks.filter(|tasks| !tasks.is_empty()), args.goal) {
-        (Some(tasks), _) => tasks,
-        (None, Some(goal)) => vec![Task { goal, ..Task::default() }],
-        (None, None) => return Err(tool_error("Give a `goal`, or a list of `tasks` that each have one.")),
-    };
-    let (count, limit) = (tasks.len(), settings.max_concurrent_children);
-    if count > limit {
-        return Err(tool_error(format!(
-            "Too many tasks: {count}, and one call takes at most {limit} (delegation.max_concurrent_children). \
-             None was started. Combine some, or send them in several calls."
-        )));
+fn system_prompt(role: Role, context: Option<&str>, briefing: Option<Briefing>) -> String {
+    let mut paragraphs = vec![CHILD_PROMPT.to_owned()];
+    if role == Role::Orchestrator {
+        paragraphs.push(ORCHESTRATOR_PROMPT.to_owned());
     }
-    for (index, task) in tasks.iter_mut().enumerate() {
-        if task.goal.trim().is_empty() {
-            return Err(tool_error(format!("The `goal` of task {index} is empty. Say what it should achieve.")));
-        }
-        let named = |toolsets: &Vec<String>| !toolsets.is_empty();
-        task.toolsets = task.toolsets.take().filter(named).or_else(|| args.toolsets.clone().filter(named));
-        task.role = task.role.or(args.role);
-        let parts = [args.context.clone(), task.context.take()].into_iter().flatten();
-        task.context = parts.filter(|part| !part.trim().is_empty()).reduce(|shared, own| shared + "\n\n" + &own);
+    paragraphs.extend(briefing.map(|Briefing(text)| text));
+    if let Some(context) = context {
+        paragraphs.push(format!("Context from the agent that sent you:\n{context}"));
     }
-    Ok(tasks)
+    paragraphs.join("\n\n")
 }
 
-fn system_prompt(role: Role, context: Option<&str>) -> String {
-    let orchestration = (role == Role::Orchestrator).then(|| ORCHESTRATOR_PROMPT.to_owned());
-    let context = context.map(|context| format!("Context from the agent that sent you:\n{context}"));
-    [Some(CHILD_PROMPT.to_owned()), orchestration, context].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-}
-
+/// Derives a sub-agent's context from that of the call, which thereby becomes the parent of the sub-agent's calls.
 fn child_context(parent: &CallContext, role: Role, settings: &Settings) -> CallContext {
-    let delegation = (role == Role::Leaf).then_some(DelegateTask::NAME);
-    let blocked = NEVER_FOR_A_CHILD.into_iter().chain(delegation).map(Into::into).collect();
-    let approver: Option<Arc<dyn Approver>> = match (settings.subagent_auto_approve, settings.subagent_ask_watchers) {
-        (true, _) => Some(Arc::new(Always(Decision::Once))),
-        (false, true) => None,
-        (false, false) => Some(Arc::new(Always(Decision::Deny))),
-    };
-    let (id, listener) = (new_id("sub"), parent.clone());
+    let is_withheld =
+        |entry: &Entry| entry.has(Fact::TopLevelOnly) || (role == Role::Leaf && entry.has(Fact::Delegates));
+    let withheld = tool_names(parent, is_withheld);
+
+    let id = new_id("sub");
+    let listener = parent.clone();
     parent
         .clone()
         .with_agent(parent.agent().child(&id))
-        .narrowed(Restriction::WithoutTools(blocked))
-        // With these, children could grant each other's approvals.
+        .narrowed(Restriction::WithoutTools(withheld))
+        // With the conversation tools, sub-agents could grant each other's approvals.
         .narrowed(Restriction::WithoutToolsets(vec![conversations::TOOLSET.into()]))
-        .with_approver(approver)
+        .with_approver(child_approver(settings))
         .with_progress(move |line| listener.report_progress(&format!("[{id}] {line}")))
 }
 
-async fn only(
-    context: CallContext,
-    toolsets: &[String],
-    role: Role,
-    index: usize,
+/// Chooses who answers a sub-agent's approvals. With nobody here, the question is left to watchers.
+fn child_approver(settings: &Settings) -> Option<Arc<dyn Approver>> {
+    if settings.subagent_auto_approve {
+        Some(Arc::new(FixedAnswer(Decision::Once)))
+    } else if settings.subagent_ask_watchers {
+        None
+    } else {
+        Some(Arc::new(FixedAnswer(Decision::Deny)))
+    }
+}
+
+/// Returns those of the requested toolsets in which the sub-agent would have a tool, and adds a note about the others.
+/// Fails if that leaves none.
+async fn grant_toolsets(
+    context: &CallContext,
+    requested: &[String],
+    task_index: usize,
     notes: &mut Vec<String>,
-) -> Result<CallContext, ToolError> {
-    let (mut granted, mut missing) = (Vec::new(), Vec::new());
-    for name in toolsets {
+) -> Result<Vec<String>, ToolError> {
+    let mut granted = Vec::new();
+    let mut missing = Vec::new();
+    for name in requested {
         let tools = context.clone().narrowed(Restriction::OnlyToolsets(vec![name.clone()])).tools().await;
-        if tools.is_empty() { &mut missing } else { &mut granted }.push(name.clone());
+        if tools.is_empty() {
+            missing.push(name.as_str());
+        } else {
+            granted.push(name.clone());
+        }
     }
-    let lack =
-        format!("Task {index} gets no tools from {}: unknown, not yours or not for sub-agents.", missing.join(", "));
+    if missing.is_empty() {
+        return Ok(granted);
+    }
+    let missing = missing.join(", ");
+    let lack = format!("Task {task_index} gets no tools from {missing}: unknown, not yours or not for sub-agents.");
     if granted.is_empty() {
-        let mut available: Vec<String> = context.tools().await.iter().map(|tool| tool.toolset.clone()).collect();
-        available.sort();
-        available.dedup();
+        let available: BTreeSet<String> = context.tools().await.iter().map(|tool| tool.toolset.clone()).collect();
         let advice = "Nothing was started. Leave out `toolsets`, or choose from `available_toolsets`.";
-        return Err(tool_error(format!("{lack} {advice}")).with("available_toolsets", available));
+        let refusal = tool_error(format!("{lack} {advice}")).with_kind(ErrorKind::OutOfScope);
+        return Err(refusal.with("available_toolsets", available));
     }
-    notes.extend((!missing.is_empty()).then_some(lack));
-    granted.extend((role == Role::Orchestrator).then(|| DelegateTask::TOOLSET.into()));
-    Ok(context.narrowed(Restriction::OnlyToolsets(granted)))
+    notes.push(lack);
+    Ok(granted)
 }
 
-/// Lists what stays rather than what goes, so that a server that connects later is left out too.
-fn without_mcp(context: CallContext) -> CallContext {
+/// The toolsets that an orchestrator needs in order to delegate.
+fn delegating_toolsets(context: &CallContext) -> Vec<String> {
     let entries = context.host().registry().entries();
-    let kept = entries.iter().filter(|entry| !matches!(entry.origin(), Origin::Mcp(_)));
-    context.narrowed(Restriction::OnlyTools(kept.map(|entry| entry.name().into()).collect()))
+    entries.iter().filter(|entry| entry.has(Fact::Delegates)).map(|entry| entry.toolset().to_owned()).collect()
 }
 
-/// Answers for a child, which has no person to ask.
-struct Always(Decision);
+/// Takes away the tools of MCP servers. It lists what stays, so that a server that connects later is left out too.
+fn without_outside_tools(context: CallContext) -> CallContext {
+    let own_tools = tool_names(&context, |entry| !matches!(entry.origin(), Origin::Mcp(_)));
+    context.narrowed(Restriction::OnlyTools(own_tools))
+}
+
+fn tool_names(context: &CallContext, is_chosen: impl Fn(&Entry) -> bool) -> Vec<String> {
+    let entries = context.host().registry().entries();
+    entries.iter().filter(|entry| is_chosen(entry)).map(|entry| entry.name().to_owned()).collect()
+}
+
+/// Gives one answer to every approval, for a sub-agent, which has no person to ask.
+struct FixedAnswer(Decision);
 
 #[async_trait]
-impl Approver for Always {
+impl Approver for FixedAnswer {
     async fn approve(&self, _: &ApprovalRequest) -> Decision {
         self.0
     }

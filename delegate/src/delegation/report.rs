@@ -1,6 +1,5 @@
 //! What a parent is told about one child.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,8 +7,9 @@ use std::time::Duration;
 use serde::Serialize;
 use toolyard_registry::CallContext;
 
-use crate::conversations::private;
-use crate::{ConversationSettings, ExitReason, Outcome, Settings};
+use crate::events::AgentEvent;
+use crate::private;
+use crate::runner::{ExitReason, Outcome};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Report {
@@ -26,13 +26,8 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) async fn new(
-        task_index: usize,
-        mut outcome: Outcome,
-        duration: Duration,
-        settings: &Settings,
-        child: &CallContext,
-    ) -> Self {
+    /// Reports on a sub-agent that has ended, with the host's secrets masked.
+    pub(super) fn new(task_index: usize, mut outcome: Outcome, duration: Duration, child: &CallContext) -> Self {
         let status = match outcome.exit_reason {
             ExitReason::Completed | ExitReason::MaxIterations if outcome.summary.trim().is_empty() => {
                 outcome.error.get_or_insert_with(|| "the sub-agent ended without a summary".into());
@@ -42,12 +37,9 @@ impl Report {
             ExitReason::Interrupted | ExitReason::Timeout | ExitReason::Error => outcome.exit_reason.as_str(),
         };
         let secrets = child.host().secrets();
-        outcome.error.iter_mut().chain([&mut outcome.summary]).for_each(|text| secrets.mask_text(text));
-        let cut = outcome.summary.char_indices().nth(settings.max_summary_chars).map(|(end, _)| end);
-        let mut summary_full_path = None;
-        if let Some(end) = cut {
-            summary_full_path = save(outcome.summary.clone(), child).await;
-            outcome.summary.truncate(end);
+        secrets.mask_text(&mut outcome.summary);
+        if let Some(error) = &mut outcome.error {
+            secrets.mask_text(error);
         }
         Self {
             task_index,
@@ -55,40 +47,47 @@ impl Report {
             outcome,
             duration_seconds: seconds(duration),
             agent_id: child.agent().id().into(),
-            summary_truncated: cut.is_some(),
-            summary_full_path,
+            summary_truncated: false,
+            summary_full_path: None,
         }
+    }
+
+    /// The event that says how the sub-agent ended.
+    pub(super) fn ending(&self) -> AgentEvent {
+        let Outcome { summary, error, api_calls, tokens, .. } = self.outcome.clone();
+        AgentEvent::AgentEnded { status: self.status, summary, error, requests: api_calls, tokens }
+    }
+
+    /// Cuts a summary of more than `max_chars`, and saves the whole of it in `home`.
+    pub(super) async fn cut_summary(&mut self, max_chars: usize, home: &Path, retention: Option<Duration>) {
+        let Some((end, _)) = self.outcome.summary.char_indices().nth(max_chars) else { return };
+        let folder = home.join("summaries");
+        let file_name = format!("{}.txt", self.agent_id);
+        let whole = self.outcome.summary.clone();
+        let saving = tokio::task::spawn_blocking(move || save(&folder, &file_name, &whole, retention));
+        match saving.await.unwrap_or_else(|cause| Err(cause.into())) {
+            Ok(path) => self.summary_full_path = Some(path.display().to_string()),
+            Err(cause) => tracing::warn!("a long summary could not be saved in full: {cause}"),
+        }
+        self.outcome.summary.truncate(end);
+        self.summary_truncated = true;
     }
 }
 
-/// To a hundredth.
+/// A duration in seconds, rounded to a hundredth.
 pub(super) fn seconds(duration: Duration) -> f64 {
     (duration.as_secs_f64() * 100.0).round() / 100.0
 }
 
-async fn save(summary: String, child: &CallContext) -> Option<String> {
-    let (folder, name) = (child.host().home().join("summaries"), format!("{}.txt", child.agent().id()));
-    let retention = child.host().service::<ConversationSettings>().unwrap_or_default().retention();
-    let write = move || -> io::Result<PathBuf> {
-        private::create_folder(&folder)?;
-        if let Some(Err(cause)) = retention.map(|age| remove_older_than(age, &folder)) {
-            tracing::debug!("old summaries could not be removed: {cause}");
-        }
-        let path = std::path::absolute(folder.join(name))?;
-        private::open_file(&path)?.write_all(summary.as_bytes())?;
-        Ok(path)
-    };
-    let saved = tokio::task::spawn_blocking(write).await.unwrap_or_else(|cause| Err(cause.into()));
-    let saved = saved.inspect_err(|cause| tracing::warn!("a long summary could not be saved in full: {cause}"));
-    saved.ok().map(|path| path.display().to_string())
-}
-
-fn remove_older_than(age: Duration, folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.metadata()?.modified()?.elapsed().is_ok_and(|elapsed| elapsed > age) {
-            fs::remove_file(entry.path())?;
-        }
+/// Saves a summary. Others are removed only for their age, so one workspace cannot push out another's.
+fn save(folder: &Path, file_name: &str, summary: &str, retention: Option<Duration>) -> io::Result<PathBuf> {
+    private::create_folder(folder)?;
+    if let Some(age) = retention
+        && let Err(cause) = private::remove_older_than(age, folder)
+    {
+        tracing::debug!("old summaries could not be removed: {cause}");
     }
-    Ok(())
+    let path = std::path::absolute(folder.join(file_name))?;
+    private::open_file(&path)?.write_all(summary.as_bytes())?;
+    Ok(path)
 }

@@ -4,57 +4,16 @@ use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use toolyard_registry::Host;
 
-use crate::Settings;
+use super::providers::{ANTHROPIC, Choices, Format, OPENAI, PROVIDERS, Provider, parse_url};
+use crate::settings::{Settings, unless_blank};
 
-const NO_MODEL: &str = "no model is configured: pass --model NAME (and --base-url URL for a server of your own), \
-                        or set `model` under [delegation] in config.toml";
+/// Holds a token that Anthropic's API takes as a bearer token, and not as `x-api-key`.
+const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Format {
-    Chat,
-    Anthropic,
-}
+pub(super) const NO_MODEL: &str = "no model is configured: pass --model NAME (and --base-url URL for a server of your \
+    own), or set `model` under [delegation] in config.toml";
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Provider {
-    name: &'static str,
-    format: Format,
-    own_url: Option<&'static str>,
-    url_variable: Option<&'static str>,
-    pub(super) key_variable: Option<&'static str>,
-}
-
-pub(super) const OPENAI: &Provider = &Provider {
-    name: "openai",
-    format: Format::Chat,
-    own_url: Some("https://api.openai.com/v1"),
-    url_variable: Some("OPENAI_BASE_URL"),
-    key_variable: Some("OPENAI_API_KEY"),
-};
-pub(super) const ANTHROPIC: &Provider = &Provider {
-    name: "anthropic",
-    format: Format::Anthropic,
-    own_url: Some("https://api.anthropic.com"),
-    url_variable: Some("ANTHROPIC_BASE_URL"),
-    key_variable: Some("ANTHROPIC_API_KEY"),
-};
-const OPENROUTER: &Provider = &Provider {
-    name: "openrouter",
-    format: Format::Chat,
-    own_url: Some("https://openrouter.ai/api/v1"),
-    url_variable: None,
-    key_variable: Some("OPENROUTER_API_KEY"),
-};
-const CUSTOM: &Provider =
-    &Provider { name: "custom", format: Format::Chat, own_url: None, url_variable: None, key_variable: None };
-const PROVIDERS: [&Provider; 4] = [OPENAI, ANTHROPIC, OPENROUTER, CUSTOM];
-
-impl Provider {
-    pub(super) fn hosts(&self, url: &Url) -> bool {
-        self.own_url.and_then(|own| Url::parse(own).ok()).is_some_and(|own| own.host() == url.host())
-    }
-}
-
+/// Everything that is needed to send a request to a model server.
 pub(super) struct Endpoint {
     /// Whether the user gave the address, rather than leaving it to the provider's default.
     pub(super) is_chosen: bool,
@@ -66,62 +25,57 @@ pub(super) struct Endpoint {
     pub(super) headers: HeaderMap,
 }
 
-struct Choices {
-    provider: Option<&'static Provider>,
-    format: Option<Format>,
-    base_url: Option<Url>,
+/// The key for a model server, and the setting or variable that it came from.
+struct Key<'a> {
+    source: &'static str,
+    value: &'a str,
 }
 
-pub(crate) fn check_choices(settings: &Settings) -> Result<(), String> {
-    choices(settings).map(drop)
-}
-
-/// A setting that is blank counts as absent.
-pub(super) fn given(setting: &Option<String>) -> Option<&str> {
-    setting.as_deref().map(str::trim).filter(|value| !value.is_empty())
-}
-
-fn choices(settings: &Settings) -> Result<Choices, String> {
-    let provider = given(&settings.provider).map(|name| {
-        let known = PROVIDERS.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name));
-        known.ok_or_else(|| format!("delegation.provider is `{name}`; use openai, anthropic, openrouter or custom"))
-    });
-    let format = given(&settings.api_mode).map(|name| match name {
-        "chat_completions" => Ok(Format::Chat),
-        "anthropic_messages" => Ok(Format::Anthropic),
-        _ => Err(format!("delegation.api_mode is `{name}`; use chat_completions or anthropic_messages")),
-    });
-    let base_url = given(&settings.base_url).map(|url| parse_url("delegation.base_url (--base-url)", url));
-    Ok(Choices { provider: provider.transpose()?, format: format.transpose()?, base_url: base_url.transpose()? })
-}
-
-fn parse_url(source: &str, text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or_else(|| format!("{source} is not an http or https URL; write it like http://localhost:8080/v1"))
-}
-
+/// Finds the endpoint that the settings and the host's variables name, and has the host mask its key.
 pub(super) fn resolve(settings: &Settings, host: &Host) -> Result<Endpoint, String> {
-    let (choices, model) = (choices(settings)?, given(&settings.model));
+    let choices = settings.choices()?;
+    let model = unless_blank(&settings.model);
     if model.is_none() && choices.base_url.is_none() {
         return Err(NO_MODEL.into());
     }
     let provider = choices.provider.unwrap_or_else(|| infer_provider(&choices, model));
-    let format = choices.format.unwrap_or(provider.format);
-    let is_chosen =
-        choices.base_url.is_some() || provider.url_variable.is_some_and(|name| host.variable(name).is_some());
-    let base_url = choices.base_url.map_or_else(|| usual_url(provider, host), Ok)?;
-    let (headers, key) = credentials(settings, host, provider, format)?;
-    if let Some(variable) = provider.key_variable.filter(|_| provider.hosts(&base_url)) {
+    let chosen_url = match choices.base_url {
+        Some(url) => Some(url),
+        None => url_from_variable(provider, host)?,
+    };
+    let is_chosen = chosen_url.is_some();
+    let base_url = match chosen_url {
+        Some(url) => url,
+        None => default_url(provider)?,
+    };
+    let format = choices.format.unwrap_or_else(|| infer_format(provider, &base_url));
+
+    let key = find_key(settings, host, provider);
+    if let Some(key) = &key {
+        host.add_secret(key.source, key.value);
+    }
+    let headers = headers(format, key.as_ref())?;
+    // A server of the user's own may need neither a key nor the name of a model.
+    if let Some(variable) = provider.key_variable
+        && provider.hosts(&base_url)
+    {
+        let name = provider.name;
         if key.is_none() {
-            let name = provider.name;
             return Err(format!("{name} needs a key: set {variable}, or pass --base-url for a server of your own"));
         }
         if model.is_none() {
-            return Err(format!("{} needs the name of a model: pass --model NAME", provider.name));
+            return Err(format!("{name} needs the name of a model: pass --model NAME"));
         }
     }
-    let url = request_url(base_url, format);
-    Ok(Endpoint { is_chosen, url, format, provider, model: model.map(Into::into), key, headers })
+    Ok(Endpoint {
+        is_chosen,
+        url: request_url(base_url, format),
+        format,
+        provider,
+        model: model.map(Into::into),
+        key: key.map(|key| key.value.to_owned()),
+        headers,
+    })
 }
 
 fn infer_provider(choices: &Choices, model: Option<&str>) -> &'static Provider {
@@ -129,61 +83,72 @@ fn infer_provider(choices: &Choices, model: Option<&str>) -> &'static Provider {
     if let Some(owner) = url.and_then(|url| PROVIDERS.into_iter().find(|provider| provider.hosts(url))) {
         return owner;
     }
-    let anthropic = match (choices.format, url) {
+    let is_anthropic = match (choices.format, url) {
         (Some(format), _) => format == Format::Anthropic,
         (None, Some(url)) => ["/anthropic", "/messages"].iter().any(|end| bare_path(url).ends_with(end)),
         (None, None) => model.is_some_and(|name| name.starts_with("claude")),
     };
-    if anthropic { ANTHROPIC } else { OPENAI }
+    if is_anthropic { ANTHROPIC } else { OPENAI }
 }
 
-fn usual_url(provider: &Provider, host: &Host) -> Result<Url, String> {
-    match (provider.url_variable.and_then(|name| Some((name, host.variable(name)?))), provider.own_url) {
-        (Some((name, url)), _) => parse_url(name, url.trim()),
-        (None, Some(url)) => parse_url(provider.name, url),
-        (None, None) => Err(format!("the provider `{}` needs --base-url", provider.name)),
+/// OpenAI's current models take tools only through its Responses API, which most servers of its format lack.
+fn infer_format(provider: &Provider, url: &Url) -> Format {
+    let path = bare_path(url);
+    let is_responses = path.ends_with("/responses") || (OPENAI.hosts(url) && !path.ends_with("/chat/completions"));
+    if provider.format == Format::Chat && is_responses { Format::Responses } else { provider.format }
+}
+
+fn url_from_variable(provider: &Provider, host: &Host) -> Result<Option<Url>, String> {
+    let Some(name) = provider.url_variable else { return Ok(None) };
+    host.variable(name).map(|url| parse_url(name, url.trim())).transpose()
+}
+
+fn default_url(provider: &Provider) -> Result<Url, String> {
+    let url = provider.own_url.ok_or_else(|| format!("the provider `{}` needs --base-url", provider.name))?;
+    parse_url(provider.name, url)
+}
+
+/// Looks for the key in the settings, and then in the provider's usual variables.
+fn find_key<'a>(settings: &'a Settings, host: &'a Host, provider: &Provider) -> Option<Key<'a>> {
+    if let Some(value) = unless_blank(&settings.api_key) {
+        return Some(Key { source: "delegation.api_key", value });
     }
+    let bearer_variable = (provider == ANTHROPIC).then_some(BEARER_VARIABLE);
+    let mut variables = provider.key_variable.into_iter().chain(bearer_variable);
+    variables.find_map(|source| Some(Key { source, value: host.variable(source)?.trim() }))
 }
 
-fn credentials(
-    settings: &Settings,
-    host: &Host,
-    provider: &Provider,
-    format: Format,
-) -> Result<(HeaderMap, Option<String>), String> {
-    const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+fn headers(format: Format, key: Option<&Key<'_>>) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     if format == Format::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    let variable = |name: &'static str| Some((name, host.variable(name)?.trim()));
-    let found = given(&settings.api_key)
-        .map(|key| ("delegation.api_key", key))
-        .or_else(|| provider.key_variable.and_then(variable))
-        .or_else(|| variable(BEARER_VARIABLE).filter(|_| provider == ANTHROPIC));
-    let Some((source, key)) = found else { return Ok((headers, None)) };
-    host.add_secret(source, key);
-    let (name, value) = match format {
-        Format::Anthropic if source != BEARER_VARIABLE => (HeaderName::from_static("x-api-key"), key.to_owned()),
-        Format::Anthropic | Format::Chat => (AUTHORIZATION, format!("Bearer {key}")),
+    let Some(key) = key else { return Ok(headers) };
+    let (name, value) = if format == Format::Anthropic && key.source != BEARER_VARIABLE {
+        (HeaderName::from_static("x-api-key"), key.value.to_owned())
+    } else {
+        (AUTHORIZATION, format!("Bearer {}", key.value))
     };
-    let mut value = HeaderValue::from_str(&value).map_err(|_| format!("{source} holds a control character"))?;
+    let mut value = HeaderValue::from_str(&value).map_err(|_| format!("{} holds a control character", key.source))?;
     value.set_sensitive(true);
     headers.insert(name, value);
-    Ok((headers, Some(key.to_owned())))
+    Ok(headers)
 }
 
 fn bare_path(url: &Url) -> &str {
     url.path().trim_end_matches('/')
 }
 
-/// People give the bare server, the API's root or the whole URL.
+/// Completes the address that requests are posted to. People give the bare server, the API's root or the whole URL.
 fn request_url(mut base: Url, format: Format) -> Url {
     let path = bare_path(&base);
     let rest = match format {
         Format::Chat if path.ends_with("/chat/completions") => "",
         Format::Chat if path.is_empty() => "/v1/chat/completions",
         Format::Chat => "/chat/completions",
+        Format::Responses if path.ends_with("/responses") => "",
+        Format::Responses if path.is_empty() => "/v1/responses",
+        Format::Responses => "/responses",
         Format::Anthropic if path.ends_with("/messages") => "",
         Format::Anthropic if path.ends_with("/v1") => "/messages",
         Format::Anthropic => "/v1/messages",
@@ -207,7 +172,24 @@ mod tests {
     fn each_provider_gets_its_own_key() {
         let keys = [("OPENAI_API_KEY", "o"), ("ANTHROPIC_API_KEY", "a\n"), ("OPENROUTER_API_KEY", "r")];
         for (settings, url, key) in [
-            (json!({"model": "gpt"}), "https://api.openai.com/v1/chat/completions", Some("o")),
+            (json!({"model": "gpt"}), "https://api.openai.com/v1/responses", Some("o")),
+            (
+                json!({"model": "m", "base_url": "https://eu.api.openai.com"}),
+                "https://eu.api.openai.com/v1/responses",
+                Some("o"),
+            ),
+            (
+                json!({"base_url": "https://myapi.openai.com.example/v1"}),
+                "https://myapi.openai.com.example/v1/chat/completions",
+                Some("o"),
+            ),
+            (
+                json!({"model": "m", "api_mode": "chat_completions"}),
+                "https://api.openai.com/v1/chat/completions",
+                Some("o"),
+            ),
+            (json!({"base_url": "http://h/v1", "api_mode": "responses"}), "http://h/v1/responses", Some("o")),
+            (json!({"base_url": "http://h/v1/responses"}), "http://h/v1/responses", Some("o")),
             (json!({"model": "claude-x"}), "https://api.anthropic.com/v1/messages", Some("a")),
             (
                 json!({"model": "m", "base_url": "https://openrouter.ai/api/v1/"}),

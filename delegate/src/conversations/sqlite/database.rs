@@ -1,16 +1,17 @@
 //! The database file, its version, and the lock files that show which conversations still have an owner.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
+use toolyard_protocol::FileLock;
 use toolyard_registry::BoxError;
 
 use super::writes;
-use crate::conversations::private;
+use crate::private;
 
 pub(super) const FILE_NAME: &str = "conversations.db";
 const SCHEMA_VERSION: i64 = 1;
@@ -19,14 +20,16 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Database {
     pub(super) connection: Connection,
     folder: PathBuf,
-    /// The kernel drops these locks when the process dies, however it dies.
+    /// A locked file for each conversation that this store has open, by its key. The kernel drops the locks when the
+    /// process dies, however it dies, which is how another process learns that the conversation is lost.
     owned: HashMap<String, File>,
 }
 
 impl Database {
     pub(super) fn open(folder: &Path, retention: Option<Duration>) -> Result<Self, BoxError> {
         private::create_folder(&folder.join("running"))?;
-        let _setting_up = lock_for_set_up(folder)?;
+        // Switching to the write-ahead log fails at once, rather than waiting, if two processes do it together.
+        let _setting_up = FileLock::acquire(folder.join("set-up.lock"), BUSY_TIMEOUT)?;
         let path = folder.join(FILE_NAME);
         // Closing any handle on the file would drop the locks of this process's other connections.
         if !path.exists() {
@@ -61,6 +64,7 @@ impl Database {
         Ok(value)
     }
 
+    /// Marks a conversation as having a live owner, until [`Self::disown`] or the end of this process.
     pub(super) fn own(&mut self, session_key: &str) -> Result<(), BoxError> {
         let file = private::open_file(&self.lock_path(session_key))?;
         file.try_lock()?;
@@ -91,6 +95,7 @@ impl Database {
         Ok(())
     }
 
+    /// Whether no process holds the conversation's lock.
     fn is_abandoned(&self, session_key: &str) -> bool {
         match File::open(self.lock_path(session_key)) {
             Ok(file) => file.try_lock_shared().is_ok(),
@@ -100,19 +105,5 @@ impl Database {
 
     fn lock_path(&self, session_key: &str) -> PathBuf {
         self.folder.join("running").join(format!("{}.lock", session_key.replace('/', "_")))
-    }
-}
-
-/// Switching to the write-ahead log fails at once, rather than waiting, if two processes do it together.
-fn lock_for_set_up(folder: &Path) -> Result<File, BoxError> {
-    let (file, started) = (private::open_file(&folder.join("set-up.lock"))?, Instant::now());
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) if started.elapsed() < BUSY_TIMEOUT => {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            Err(cause) => return Err(cause.into()),
-        }
     }
 }

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use toolyard_protocol::Attachment;
 use toolyard_registry::Decision;
 
-use super::{DECISIONS, PLATFORM, integer};
-use crate::conversations::{Approval, Conversation, Event, Filter, StoredMessage};
+use super::columns::{PLATFORM, decision_named, integer};
+use crate::conversations::records::{Approval, Conversation, Event, Filter, StoredMessage};
 
 fn time(row: &Row, column: &str) -> Result<String> {
     Ok(format!("{:.3}", Timestamp::from_millisecond(row.get(column)?).unwrap_or_default()))
@@ -25,7 +25,8 @@ fn json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
 }
 
 fn conversation_from(row: &Row) -> Result<Conversation> {
-    let (session_key, status): (String, String) = (row.get("session_key")?, row.get("status")?);
+    let session_key: String = row.get("session_key")?;
+    let status: String = row.get("status")?;
     Ok(Conversation {
         target: (status == "running").then(|| format!("{PLATFORM}:{session_key}")),
         session_key,
@@ -43,7 +44,7 @@ fn conversation_from(row: &Row) -> Result<Conversation> {
     })
 }
 
-/// Searches here rather than in SQL, which folds the case of ASCII alone.
+/// Lists the conversations that pass a filter. The text is searched for here, since SQL folds the case of ASCII alone.
 pub(super) fn conversations(connection: &Connection, filter: &Filter) -> Result<Vec<Conversation>> {
     if filter.platform.as_ref().is_some_and(|platform| !platform.eq_ignore_ascii_case(PLATFORM)) {
         return Ok(Vec::new());
@@ -55,8 +56,17 @@ pub(super) fn conversations(connection: &Connection, filter: &Filter) -> Result<
     let mut query = connection.prepare(
         "SELECT * FROM conversations WHERE status = 'running' OR NOT ? ORDER BY updated_at DESC, rowid DESC",
     )?;
-    let rows = query.query_map([filter.reachable], conversation_from)?;
-    rows.filter(|row| row.as_ref().map_or(true, matches)).take(filter.limit).collect()
+    let mut found = Vec::new();
+    for row in query.query_map([filter.reachable], conversation_from)? {
+        if found.len() == filter.limit {
+            break;
+        }
+        let conversation = row?;
+        if matches(&conversation) {
+            found.push(conversation);
+        }
+    }
+    Ok(found)
 }
 
 pub(super) fn conversation(connection: &Connection, session_key: &str) -> Result<Option<Conversation>> {
@@ -139,6 +149,5 @@ pub(super) fn open_approvals(connection: &Connection) -> Result<Vec<Approval>> {
 pub(super) fn decision(connection: &Connection, id: &str) -> Result<Option<Decision>> {
     let query = "SELECT decision FROM approvals WHERE id = ? AND decision IS NOT NULL";
     let name: Option<String> = connection.query_row(query, [id], |row| row.get(0)).optional()?;
-    let known = |name: String| DECISIONS.into_iter().find(|(known, _)| *known == name);
-    Ok(name.map(|name| known(name).map_or(Decision::Unanswered, |(_, decision)| decision)))
+    Ok(name.as_deref().map(decision_named))
 }

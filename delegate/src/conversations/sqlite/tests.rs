@@ -1,25 +1,33 @@
+//! Tests of the SQLite store. Two stores on one folder stand for two processes.
+
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
+use rusqlite::Connection;
 use tempfile::TempDir;
+use toolyard_registry::Decision;
 
-use super::*;
+use super::database;
+use super::store::SqliteStore;
+use crate::conversations::records::{Approval, Conversation, Filter, StoredMessage};
+use crate::conversations::store::ConversationStore;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-fn store(folder: &TempDir) -> Store {
-    Store::new(folder.path().into(), Some(DAY))
+fn store(folder: &TempDir) -> SqliteStore {
+    SqliteStore::new(folder.path().into(), Some(DAY))
 }
 
 fn raw(folder: &TempDir) -> Connection {
     Connection::open(folder.path().join(database::FILE_NAME)).unwrap()
 }
 
-async fn ask(store: &Store, session_key: &str) {
+async fn ask(store: &SqliteStore, session_key: &str) {
     let approval = Approval { id: "a".into(), session_key: session_key.into(), ..Approval::default() };
     store.request_approval(approval).await.unwrap();
 }
 
-async fn event_kinds(store: &Store) -> Vec<String> {
+async fn event_kinds(store: &SqliteStore) -> Vec<String> {
     store.events(0, None, 99).await.unwrap().into_iter().map(|event| event.kind).collect()
 }
 
@@ -27,7 +35,7 @@ async fn event_kinds(store: &Store) -> Vec<String> {
 async fn the_sample_of_version_1_still_opens() {
     let folder = TempDir::new().unwrap();
     raw(&folder).execute_batch(include_str!("../../../samples/conversations-v1.sql")).unwrap();
-    let store = Store::new(folder.path().into(), None);
+    let store = SqliteStore::new(folder.path().into(), None);
     let found = store.conversations(Filter { limit: 9, ..Filter::default() }).await.unwrap().remove(0);
     assert_eq!((found.status.as_str(), found.input_tokens), ("completed", 20));
     let messages = store.messages(&found.session_key, 9).await.unwrap();
@@ -59,8 +67,8 @@ async fn a_newer_or_damaged_file_is_refused_and_left_alone() {
 async fn only_old_ended_conversations_are_forgotten_and_cursors_go_on() {
     let folder = TempDir::new().unwrap();
     let agent = store(&folder);
-    let (running, ended) = (agent.open(Conversation::default()).await, agent.open(Conversation::default()).await);
-    let (running, ended) = (running.unwrap(), ended.unwrap());
+    let running = agent.open(Conversation::default()).await.unwrap();
+    let ended = agent.open(Conversation::default()).await.unwrap();
     agent.append(&ended, StoredMessage::new("user", "hello")).await.unwrap();
     agent.close(&ended, "completed").await.unwrap();
     assert!(store(&folder).conversation(&ended).await.unwrap().is_some());
@@ -78,7 +86,8 @@ async fn only_old_ended_conversations_are_forgotten_and_cursors_go_on() {
 #[tokio::test]
 async fn the_first_answer_stands() {
     let folder = TempDir::new().unwrap();
-    let (agent, watcher) = (store(&folder), store(&folder));
+    let agent = store(&folder);
+    let watcher = store(&folder);
     ask(&agent, &agent.open(Conversation::default()).await.unwrap()).await;
     assert_eq!(agent.decision("a").await.unwrap(), None);
     assert!(watcher.resolve_approval("a", Decision::Deny).await.unwrap());

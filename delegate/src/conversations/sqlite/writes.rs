@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use toolyard_protocol::Attachment;
 use toolyard_registry::{BoxError, Decision};
 
-use super::{decision_name, integer};
-use crate::conversations::{Approval, Conversation, StoredMessage};
+use super::columns::{decision_name, integer};
+use crate::conversations::records::{Approval, Conversation, StoredMessage};
 use crate::text::clip;
 
 const PREVIEW_CHARS: usize = 500;
@@ -30,7 +30,8 @@ pub(super) fn add_event(change: &Transaction, session_key: &str, kind: &str, dat
 pub(super) fn open(change: &Transaction, session_key: &str, conversation: &Conversation) -> Result<(), BoxError> {
     let Conversation { title, agent, parent_session_key, model, .. } = conversation;
     change.execute(
-        "INSERT INTO conversations (session_key, title, agent, parent_session_key, model, status, created_at, updated_at)
+        "INSERT INTO conversations
+         (session_key, title, agent, parent_session_key, model, status, created_at, updated_at)
          VALUES (?1, ?2, ?3, ?4, ?5, 'running', ?6, ?6)",
         params![session_key, title, agent, parent_session_key, model, now()],
     )?;
@@ -38,13 +39,16 @@ pub(super) fn open(change: &Transaction, session_key: &str, conversation: &Conve
     add_event(change, session_key, "conversation_started", &data)
 }
 
+/// Ends a running conversation. Its open approvals are withdrawn, and its unread messages reported as undelivered.
 pub(super) fn close(change: &Transaction, session_key: &str, status: &str) -> Result<(), BoxError> {
     let update = "UPDATE conversations SET status = ?, updated_at = ? WHERE session_key = ? AND status = 'running'";
-    if change.execute(update, params![status, now(), session_key])? == 0 {
+    let was_running = change.execute(update, params![status, now(), session_key])? > 0;
+    if !was_running {
         return Ok(());
     }
     let mut open = change.prepare("SELECT id FROM approvals WHERE session_key = ? AND decision IS NULL")?;
-    for id in open.query_map([session_key], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
+    let open_ids: Vec<String> = open.query_map([session_key], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    for id in open_ids {
         resolve_approval(change, &id, Decision::Unanswered)?;
     }
     for text in take_inbox(change, session_key)? {
@@ -78,21 +82,30 @@ pub(super) fn append(change: &Transaction, session_key: &str, message: &StoredMe
     add_event(change, session_key, "message", &data)
 }
 
-/// Returns why the text was not accepted, if it was not.
-pub(super) fn send(change: &Transaction, session_key: &str, text: &str) -> Result<Option<String>, BoxError> {
+/// What became of a message for an agent.
+pub(super) enum Delivery {
+    Queued,
+    /// The message was not accepted, for this reason.
+    Refused(String),
+}
+
+/// Puts a text in the inbox of a running conversation.
+pub(super) fn send(change: &Transaction, session_key: &str, text: &str) -> Result<Delivery, BoxError> {
     let query = "SELECT status, (SELECT count(*) FROM inbox WHERE session_key = ?1) FROM conversations
                  WHERE session_key = ?1";
     let found: Option<(String, i64)> =
         change.query_row(query, [session_key], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
-    Ok(match found {
-        None => Some("there is no such conversation".into()),
-        Some((status, _)) if status != "running" => Some(format!("that conversation has ended ({status})")),
-        Some((_, MAX_UNREAD..)) => Some(format!("its agent has {MAX_UNREAD} unread messages already")),
-        Some(_) => {
-            change.execute("INSERT INTO inbox (session_key, content) VALUES (?, ?)", [session_key, text])?;
-            None
-        }
-    })
+    let Some((status, unread)) = found else {
+        return Ok(Delivery::Refused("there is no such conversation".into()));
+    };
+    if status != "running" {
+        return Ok(Delivery::Refused(format!("that conversation has ended ({status})")));
+    }
+    if unread >= MAX_UNREAD {
+        return Ok(Delivery::Refused(format!("its agent has {MAX_UNREAD} unread messages already")));
+    }
+    change.execute("INSERT INTO inbox (session_key, content) VALUES (?, ?)", [session_key, text])?;
+    Ok(Delivery::Queued)
 }
 
 pub(super) fn take_inbox(change: &Transaction, session_key: &str) -> Result<Vec<String>, BoxError> {
@@ -113,11 +126,10 @@ pub(super) fn request_approval(change: &Transaction, approval: &Approval) -> Res
     add_event(change, session_key, "approval_requested", &data)
 }
 
+/// Answers an approval, and says whether it was still open.
 pub(super) fn resolve_approval(change: &Transaction, id: &str, decision: Decision) -> Result<bool, BoxError> {
-    let (update, name) = (
-        "UPDATE approvals SET decision = ? WHERE id = ? AND decision IS NULL RETURNING session_key",
-        decision_name(decision),
-    );
+    let update = "UPDATE approvals SET decision = ? WHERE id = ? AND decision IS NULL RETURNING session_key";
+    let name = decision_name(decision);
     let session_key: Option<String> = change.query_row(update, [name, id], |row| row.get(0)).optional()?;
     if let Some(session_key) = &session_key {
         add_event(change, session_key, "approval_resolved", &json!({"approval_id": id, "decision": name}))?;
