@@ -1,26 +1,34 @@
-//! Answers that are JSON and nearly JSON-RPC. The SDK drops them, and whoever waits for one would wait on.
+//! Repairs answers that are JSON and nearly JSON-RPC. The SDK drops them, which would leave their calls waiting.
 
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
 const ANSWER_FIELDS: [&str; 3] = ["id", "result", "error"];
 
-/// The lines to read in place of this message, unless it is sound or beyond repair.
-pub(crate) fn straightened(message: Value) -> Option<String> {
-    let line = |message: Value| format!("{message}\n");
+/// Returns the lines to read in place of a message, or `None` if it is sound or beyond repair.
+pub(crate) fn repaired(message: Value) -> Option<String> {
+    let Value::Array(batch) = message else {
+        return is_malformed_answer(&message).then(|| format!("{}\n", rebuilt(message)));
+    };
+    // A batch is split into lines, unless it holds requests, which would have to be answered as one.
     let is_request = |message: &Value| message["method"].is_string() && !message["id"].is_null();
-    match message {
-        // A batch of requests would have to be answered as one.
-        Value::Array(batch) if batch.iter().all(|one| one.is_object() && !is_request(one)) => {
-            Some(batch.into_iter().map(|one| line(if is_bent_answer(&one) { rebuilt(one) } else { one })).collect())
-        }
-        message if is_bent_answer(&message) => Some(line(rebuilt(message))),
-        _ => None,
+    if batch.iter().any(|message| !message.is_object() || is_request(message)) {
+        return None;
     }
+    let mut lines = String::new();
+    for message in batch {
+        let message = if is_malformed_answer(&message) { rebuilt(message) } else { message };
+        lines += &format!("{message}\n");
+    }
+    Some(lines)
 }
 
-fn is_bent_answer(message: &Value) -> bool {
-    let Some(fields) = message.as_object().filter(|_| message["method"].is_null()) else { return false };
+/// Whether a message is meant as an answer, and is not one that the SDK accepts.
+fn is_malformed_answer(message: &Value) -> bool {
+    let Some(fields) = message.as_object() else { return false };
+    if !message["method"].is_null() {
+        return false;
+    }
     // A line of a server's log can have an `id` and an `error` too, but then it has more.
     let is_bare_answer = || fields.len() > 1 && fields.keys().all(|name| ANSWER_FIELDS.contains(&name.as_str()));
     let is_whole = match (fields.get("result"), fields.get("error")) {
@@ -33,7 +41,9 @@ fn is_bent_answer(message: &Value) -> bool {
 }
 
 fn rebuilt(mut answer: Value) -> Value {
-    let (id, result, error) = (answer["id"].take(), answer["result"].take(), answer["error"].take());
+    let id = answer["id"].take();
+    let result = answer["result"].take();
+    let error = answer["error"].take();
     if is_blank(&error) && !result.is_null() {
         return json!({"jsonrpc": "2.0", "id": id, "result": result});
     }
@@ -42,7 +52,8 @@ fn rebuilt(mut answer: Value) -> Value {
         Some(words) => words.to_owned(),
         None => error.to_string(),
     };
-    let code = code_of(&error).or_else(|| error["code"].as_str()?.parse().ok()).unwrap_or(ErrorCode::INTERNAL_ERROR.0);
+    let code_as_text = error["code"].as_str().and_then(|digits| digits.parse().ok());
+    let code = code_of(&error).or(code_as_text).unwrap_or(ErrorCode::INTERNAL_ERROR.0);
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message, "data": error["data"]}})
 }
 
@@ -50,7 +61,7 @@ fn code_of(error: &Value) -> Option<i32> {
     error["code"].as_i64()?.try_into().ok()
 }
 
-/// What a language writes for a field that was never set.
+/// Whether a value is what some language writes for a field that was never set.
 fn is_blank(value: &Value) -> bool {
     match value {
         Value::Object(fields) => fields.values().all(is_blank),
@@ -73,7 +84,7 @@ mod tests {
             json!({"id": 1}),
             json!([1, 2]),
         ] {
-            assert_eq!(straightened(message.clone()), None, "{message}");
+            assert_eq!(repaired(message.clone()), None, "{message}");
         }
     }
 }

@@ -28,42 +28,18 @@
 
 mod client;
 mod envelope;
+mod http_client;
 mod lines;
 mod oauth;
 mod server;
 mod settings;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod surroundings;
+mod text;
 
 pub use client::{Answer, Clients, Elicitor, Form, Sample, Sampler, SamplingRequest, ServerState, ServerStatus, Turn};
 pub use oauth::{Login, LoginError};
-pub use server::{HttpServer, HttpSettings, ServeError, serve_stdio};
+pub use server::{HarnessTools, HttpServer, Instructions, ServeError, serve_stdio};
 pub use settings::{
-    Auth, ConfigError, ElicitationSettings, Era, OAuthSettings, SamplingSettings, ServerSettings, Settings, SslVerify,
-    Suspicion, ToolFilter, Transport, read_mcp_config,
+    Auth, ConfigError, ElicitationSettings, Era, HttpSettings, OAuthSettings, SamplingSettings, ServerSettings,
+    Settings, SslVerify, Suspicion, ToolFilter, Transport, read_mcp_config,
 };
-use sha2::{Digest, Sha256};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn implementation() -> rmcp::model::Implementation {
-    rmcp::model::Implementation::new("toolyard", env!("CARGO_PKG_VERSION"))
-}
-
-/// Hexadecimal digits that depend on the text alone.
-fn fingerprint(text: &str, digits: usize) -> String {
-    Sha256::digest(text).iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// An error with its causes, since the outermost seldom says what to fix.
-fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}

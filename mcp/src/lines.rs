@@ -1,5 +1,5 @@
-//! Messages that `serde_json` refuses and other languages write: half a surrogate pair, `NaN`, bytes that are not
-//! UTF-8, deep nesting. The SDK drops such a line in silence, and whoever waits for its answer would wait on.
+//! Handles messages that other languages write and `serde_json` refuses: half a surrogate pair, `NaN`, bytes that are
+//! not UTF-8, deep nesting. The SDK drops such a line in silence, which would leave its call waiting.
 
 use std::io::{self, Cursor};
 use std::sync::LazyLock;
@@ -30,23 +30,25 @@ struct Envelope {
 }
 
 impl Unreadable {
-    /// There is none for sound JSON, nor for a message that nobody can be waiting for.
+    /// Examines a message. Returns `None` if it is sound JSON, or has no id, so that nobody can be waiting for it.
     pub(crate) fn find(message: &[u8]) -> Option<Self> {
         Self::new(message, &serde_json::from_slice::<Value>(message).err()?)
     }
 
     fn new(message: &[u8], cause: &serde_json::Error) -> Option<Self> {
-        let message = Some(message).filter(|message| message.trim_ascii_start().starts_with(b"{"))?;
+        if !message.trim_ascii_start().starts_with(b"{") {
+            return None;
+        }
         let mended = mend(&String::from_utf8_lossy(message))?;
         let Envelope { id, method } = serde_json::from_str(&mended).ok()?;
         let error = ErrorData::parse_error(format!("the message is not JSON that can be read: {cause}"), None);
         Some(Self { id, is_request: method.is_some(), error, mended })
     }
 
-    /// The nearest line that can be read, or else an error in place of the answer.
+    /// Returns the nearest line that can be read, or else an error in place of the answer.
     pub(crate) fn nearest(self) -> String {
         match serde_json::from_str(&self.mended) {
-            Ok(message) => envelope::straightened(message).unwrap_or(self.mended),
+            Ok(message) => envelope::repaired(message).unwrap_or(self.mended),
             Err(_) if self.is_request => self.mended,
             Err(_) => format!("{}\n", json!({"jsonrpc": "2.0", "id": self.id, "error": self.error})),
         }
@@ -56,37 +58,50 @@ impl Unreadable {
 /// What to read in place of an outside server's message, if the SDK would drop it.
 pub(crate) fn replacement(message: &[u8]) -> Option<String> {
     match serde_json::from_slice(message) {
-        Ok(message) => envelope::straightened(message),
+        Ok(message) => envelope::repaired(message),
         Err(cause) => Unreadable::new(message, &cause).map(Unreadable::nearest),
     }
 }
 
+/// Replaces half a surrogate pair with U+FFFD, and `NaN` or `Infinity` with `null`.
 fn mend(text: &str) -> Option<String> {
-    static PATTERNS: LazyLock<Option<(Regex, Regex)>> = LazyLock::new(|| {
-        let half_pair = r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)|\\.";
-        Regex::new(half_pair).ok().zip(Regex::new(r#""(?:[^"\\]|\\.)*"|(-?Infinity|NaN)"#).ok())
-    });
-    let replace = |pattern: &Regex, text: &str, substitute: &str| {
-        let choose = |found: &Captures| if found.get(1).is_some() { substitute } else { &found[0] }.to_owned();
-        pattern.replace_all(text, choose).into_owned()
-    };
-    let (half_pair, no_number) = PATTERNS.as_ref()?;
-    Some(replace(no_number, &replace(half_pair, text, "\u{fffd}"), "null"))
+    // Each pattern captures what is to be replaced. Its other branches match look-alikes, so that those are skipped:
+    // whole pairs and other escapes in the first, and strings in the second.
+    static HALF_PAIR: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)|\\.").ok());
+    static NOT_A_NUMBER: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(-?Infinity|NaN)"#).ok());
+
+    let text = replace_captured(HALF_PAIR.as_ref()?, text, "\u{fffd}");
+    Some(replace_captured(NOT_A_NUMBER.as_ref()?, &text, "null"))
 }
 
-/// The same lines, but for those that `substitute` replaces. A line over the limit passes in pieces.
-pub(crate) fn screened(
+/// Replaces those matches of `pattern` in which its group took part.
+fn replace_captured(pattern: &Regex, text: &str, substitute: &str) -> String {
+    let choose = |found: &Captures| match found.get(1) {
+        Some(_) => substitute.to_owned(),
+        None => found[0].to_owned(),
+    };
+    pattern.replace_all(text, choose).into_owned()
+}
+
+/// Passes on the lines of `input`, but for those that `substitute` replaces. A line over the limit passes in pieces.
+pub(crate) fn screened<F: Fn(&[u8]) -> Option<String> + Send + 'static>(
     input: impl AsyncRead + Send + Unpin + 'static,
     max_bytes: usize,
-    substitute: impl Fn(&[u8]) -> Option<String> + Send + 'static,
+    substitute: F,
 ) -> impl AsyncRead + Send + Unpin {
-    let next = move |(mut input, substitute): (BufReader<_>, _)| async move {
+    let next = move |(mut input, substitute): (BufReader<_>, F)| async move {
         let mut line = Vec::new();
-        if (&mut input).take(max_bytes as u64).read_until(b'\n', &mut line).await? == 0 {
+        (&mut input).take(max_bytes as u64).read_until(b'\n', &mut line).await?;
+        if line.is_empty() {
             return io::Result::Ok(None);
         }
-        let replaced = Some(line.as_slice()).filter(|line| line.ends_with(b"\n")).and_then(&substitute);
-        let line = replaced.map_or(line, String::into_bytes);
+        if line.ends_with(b"\n")
+            && let Some(replacement) = substitute(&line)
+        {
+            line = replacement.into_bytes();
+        }
         Ok(Some((Cursor::new(line), (input, substitute))))
     };
     StreamReader::new(Box::pin(futures_util::stream::try_unfold((BufReader::new(input), substitute), next)))

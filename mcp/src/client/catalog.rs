@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rmcp::model::{CallToolRequestParams, Tool};
+use rmcp::model::{CallToolRequestParams, JsonObject, Tool};
 use serde_json::{Value, json};
 use toolyard_protocol::ToolResult;
 use toolyard_registry::{CallContext, Effect, Entry, Origin, Schema};
@@ -12,68 +12,89 @@ use super::helpers::Helper;
 use super::link::Link;
 use super::listing::Listing;
 use super::{content, names, scan, schema};
-use crate::Suspicion;
+use crate::settings::Suspicion;
 
+/// The entries for a server's tools, and what the user should know about them.
 pub(super) struct Catalog {
     pub entries: Vec<Entry>,
     pub warnings: Vec<String>,
 }
 
-pub(super) fn build(link: &Arc<Link>, Listing { tools, capabilities, warning }: &Listing) -> Catalog {
-    let mut catalog = Catalog { entries: Vec::new(), warnings: Vec::from_iter(warning.clone()) };
-    let filter = &link.settings.tools;
-    let listed = |name: &str| tools.iter().any(|tool| tool.name == name);
-    let helpers: Vec<_> = Helper::offered(capabilities, filter).filter(|helper| !listed(helper.name())).collect();
-    let theirs = tools.iter().map(|tool| &*tool.name).chain(helpers.iter().map(|helper| helper.name()));
-    let ours = names::tools(&link.prefix, theirs);
-    for missing in filter.include.iter().filter(|name| !ours.contains_key(name.as_str())) {
+/// Makes an entry for each tool that the settings admit, and for the helpers that reach resources and prompts.
+pub(super) fn build(link: &Arc<Link>, listing: &Listing) -> Catalog {
+    let server = &link.server;
+    let filter = &server.settings.tools;
+    let mut catalog = Catalog { entries: Vec::new(), warnings: listing.warning.iter().cloned().collect() };
+
+    // A tool of the server's own takes the place of a helper with its name.
+    let is_listed = |name: &str| listing.tools.iter().any(|tool| tool.name == name);
+    let mut helpers = Helper::offered(&listing.capabilities, filter);
+    helpers.retain(|helper| !is_listed(helper.name()));
+    let their_names = listing.tools.iter().map(|tool| &*tool.name).chain(helpers.iter().map(|helper| helper.name()));
+    let our_names = names::tools(&server.prefix, their_names);
+
+    for missing in filter.include.iter().filter(|name| !our_names.contains_key(name.as_str())) {
         catalog.warnings.push(format!("`include` names `{missing}`, which the server does not have"));
     }
-    let is_known = |name: &str| listed(name) || Helper::ALL.iter().any(|helper| helper.name() == name);
+    let is_known = |name: &str| is_listed(name) || Helper::ALL.iter().any(|helper| helper.name() == name);
     for missing in filter.exclude.iter().filter(|name| !is_known(name)) {
         catalog.warnings.push(format!("`exclude` names `{missing}`, which the server does not have"));
     }
-    for tool in tools.iter().filter(|tool| filter.admits(&tool.name)) {
-        let name = &ours[&*tool.name];
+
+    for tool in listing.tools.iter().filter(|tool| filter.admits(&tool.name)) {
+        let name = &our_names[&*tool.name];
         let findings = Vec::from_iter(scan::findings(&json!([tool.name, tool.description, tool.input_schema])));
-        let blocked = !findings.is_empty() && link.suspicion == Suspicion::Block;
+        let is_blocked = !findings.is_empty() && server.suspicion == Suspicion::Block;
         if !findings.is_empty() {
-            let verdict = if blocked { "is blocked" } else { "is suspicious" };
+            let verdict = if is_blocked { "is blocked" } else { "is suspicious" };
             catalog.warnings.push(format!("{name} {verdict}: its description has {}", findings.join(", and ")));
         }
-        if !blocked {
+        if !is_blocked {
             catalog.entries.push(entry(link, name, tool));
         }
     }
-    catalog.entries.extend(helpers.iter().map(|helper| helper.entry(link, &ours[helper.name()])));
+    for helper in helpers {
+        catalog.entries.push(helper.entry(link, &our_names[helper.name()]));
+    }
     catalog
 }
 
-struct Remote {
+/// One tool of an outside server.
+struct OutsideTool {
     link: Arc<Link>,
+    /// The server's own name for the tool.
     name: String,
+    /// From our name for a parameter to the server's, where they differ.
     renamed: BTreeMap<String, String>,
 }
 
-impl Remote {
+impl OutsideTool {
     async fn call(self: Arc<Self>, arguments: Value, context: CallContext) -> ToolResult {
-        let arguments = if let Value::Object(arguments) = arguments { arguments } else { Default::default() };
-        let theirs =
-            arguments.into_iter().map(|(name, value)| (self.renamed.get(&name).cloned().unwrap_or(name), value));
-        let params = CallToolRequestParams::new(self.name.clone()).with_arguments(theirs.collect());
-        let result = self.link.request(&context, |session| async move { session.call_tool(params).await }).await?;
-        Ok(content::tool_output(result))
+        let mut their_arguments = JsonObject::new();
+        if let Value::Object(arguments) = arguments {
+            for (name, value) in arguments {
+                their_arguments.insert(self.renamed.get(&name).cloned().unwrap_or(name), value);
+            }
+        }
+        let mut params = CallToolRequestParams::new(self.name.clone()).with_arguments(their_arguments);
+        let request = self.link.request(&context, |session, meta| async move {
+            params.meta = Some(meta);
+            session.call_tool(params).await
+        });
+        Ok(content::tool_output(request.await?))
     }
 }
 
 fn entry(link: &Arc<Link>, name: &str, tool: &Tool) -> Entry {
     let parameters = schema::normalize(&tool.input_schema);
     let description = tool.description.as_deref().map(scan::cleaned).filter(|text| !text.trim().is_empty());
-    let description = description.unwrap_or_else(|| format!("A tool of the MCP server {}.", link.name));
+    let description = description.unwrap_or_else(|| format!("A tool of the MCP server {}.", link.server.name));
     let read_only = tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true));
-    let remote = Arc::new(Remote { link: Arc::clone(link), name: tool.name.to_string(), renamed: parameters.renamed });
-    let handler = move |arguments, context| Arc::clone(&remote).call(arguments, context);
-    Entry::untyped(name, link.toolset(), Schema::new(description, parameters.schema), handler)
+    let outside =
+        Arc::new(OutsideTool { link: Arc::clone(link), name: tool.name.to_string(), renamed: parameters.renamed });
+    let handler = move |arguments, context| Arc::clone(&outside).call(arguments, context);
+    Entry::untyped(name, link.server.toolset(), Schema::new(description, parameters.schema), handler)
         .with_effect(if read_only { Effect::Fetches } else { Effect::Acts })
-        .with_origin(Origin::Mcp(link.name.clone()))
+        .with_text(content::render)
+        .with_origin(Origin::Mcp(link.server.name.clone()))
 }

@@ -1,15 +1,15 @@
-//! A server's results in our form.
+//! Turns a server's results into ours.
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
-use serde_json::json;
-use toolyard_protocol::{Attachment, ToolOutput, tool_result};
+use serde_json::{Value, json};
+use toolyard_protocol::{Attachment, TextResult, ToolOutput, tool_result};
 
 /// An `error` is cut at about this length, so a longer text is also given whole.
 const SHORT_ERROR_BYTES: usize = 2_000;
 
-/// Text, and the pictures that came between it.
+/// Collects blocks of content as text and pictures. Content that is neither is named in the text.
 #[derive(Default)]
 pub(super) struct Gathered {
     texts: Vec<String>,
@@ -52,14 +52,16 @@ impl Gathered {
         std::mem::take(&mut self.texts).join("\n")
     }
 
-    pub(super) fn into_output(self, value: serde_json::Value) -> ToolOutput {
+    pub(super) fn into_output(self, value: Value) -> ToolOutput {
         self.images.into_iter().fold(tool_result(value), ToolOutput::attach)
     }
 }
 
 pub(super) fn tool_output(result: CallToolResult) -> ToolOutput {
     let mut gathered = Gathered::default();
-    result.content.into_iter().for_each(|block| gathered.block(block));
+    for block in result.content {
+        gathered.block(block);
+    }
     let text = gathered.take_text();
     let mut value = match result.is_error {
         Some(true) if text.trim().is_empty() => json!({"error": "The tool failed and gave no reason."}),
@@ -71,6 +73,28 @@ pub(super) fn tool_output(result: CallToolResult) -> ToolOutput {
         value["structuredContent"] = structured;
     }
     gathered.into_output(value)
+}
+
+/// Shows an outside tool's result as its text. What only repeats that text is left out.
+pub(super) fn render(text: &mut TextResult) {
+    let result = text.take_str("result");
+    // A failure has a `result` only when that is the whole of an `error` that was cut.
+    if text.failed() && !result.is_empty() {
+        text.omit(&["error"]);
+        text.block(&format!("Error: {result}"));
+    } else {
+        text.block(&result);
+    }
+    let structured = text.take("structuredContent");
+    if !structured.is_null() && !repeats(&structured, &result) {
+        text.block(&structured.to_string());
+    }
+}
+
+/// Whether structured content says the same as a text. Servers wrap a value that is no object as `{"result": VALUE}`.
+fn repeats(structured: &Value, text: &str) -> bool {
+    let parsed = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    *structured == parsed || *structured == json!({"result": parsed}) || *structured == json!({"result": text})
 }
 
 #[cfg(test)]
@@ -92,6 +116,19 @@ mod tests {
             "one\n[image/png that is not valid base64]\n[audio/wav, 3 bytes, not shown]\ntwo\n[resource three: x:2]";
         assert_eq!(output.value, json!({"result": text}));
         assert_eq!(output.attachments, [Attachment::Image { media_type: "image/png".into(), data: vec![1, 2] }]);
+    }
+
+    #[test]
+    fn the_text_shows_structured_content_only_if_it_adds_something() {
+        for (said, structured, wanted) in [
+            (r#"{ "a": 1 }"#, json!({"a": 1}), r#"{ "a": 1 }"#),
+            ("5", json!({"result": 5}), "5"),
+            ("five", json!({"result": "five"}), "five"),
+            ("Found one.", json!({"ok": false}), "Found one.\n{\"ok\":false}"),
+        ] {
+            let result = json!({"content": [{"type": "text", "text": said}], "structuredContent": structured});
+            assert_eq!(tool_output(serde_json::from_value(result).unwrap()).rendered_by(render).to_text(), wanted);
+        }
     }
 
     #[test]

@@ -17,16 +17,29 @@ pub trait Sampler: Send + Sync {
 pub struct SamplingRequest {
     /// The name of the server that asks.
     pub server: String,
-    /// The system prompt it wants.
+    /// The system prompt that the server wants.
     pub system: Option<String>,
     /// The conversation so far.
     pub turns: Vec<Turn>,
     /// The most tokens to produce.
     pub max_tokens: u32,
-    /// The temperature it wants.
+    /// The temperature that the server wants.
     pub temperature: Option<f32>,
     /// Texts at which to stop.
     pub stop_sequences: Vec<String>,
+}
+
+impl SamplingRequest {
+    /// Makes a request with no system prompt, as a test of a [`Sampler`] needs one.
+    pub fn new(server: impl Into<String>, turns: Vec<Turn>, max_tokens: u32) -> Self {
+        Self { server: server.into(), system: None, turns, max_tokens, temperature: None, stop_sequences: Vec::new() }
+    }
+
+    /// Sets the system prompt.
+    #[must_use]
+    pub fn with_system(self, system: impl Into<String>) -> Self {
+        Self { system: Some(system.into()), ..self }
+    }
 }
 
 /// One message of a conversation.
@@ -35,10 +48,22 @@ pub struct SamplingRequest {
 pub struct Turn {
     /// Whether the model said it, rather than the user.
     pub from_model: bool,
-    /// Its text.
+    /// The message's text.
     pub text: String,
-    /// Its pictures.
+    /// The message's pictures.
     pub images: Vec<Attachment>,
+}
+
+impl Turn {
+    /// Makes a message of the user's.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self { from_model: false, text: text.into(), images: Vec::new() }
+    }
+
+    /// Makes a message of the model's.
+    pub fn model(text: impl Into<String>) -> Self {
+        Self { from_model: true, text: text.into(), images: Vec::new() }
+    }
 }
 
 /// A model's answer.
@@ -71,10 +96,17 @@ pub trait Elicitor: Send + Sync {
 pub struct Form {
     /// The name of the server that asks.
     pub server: String,
-    /// What it wants, without hidden or control characters.
+    /// What the server wants to know, without hidden or control characters.
     pub message: String,
     /// A JSON Schema for an object whose properties are texts, numbers, booleans and choices.
     pub schema: Value,
+}
+
+impl Form {
+    /// Makes a question, as a test of an [`Elicitor`] needs one.
+    pub fn new(server: impl Into<String>, message: impl Into<String>, schema: Value) -> Self {
+        Self { server: server.into(), message: message.into(), schema }
+    }
 }
 
 /// A person's answer to a [`Form`].

@@ -11,8 +11,9 @@ use toolyard_registry::{Effect, Entry, Origin, Schema};
 use super::connect::Session;
 use super::content::Gathered;
 use super::link::Link;
-use crate::ToolFilter;
+use crate::settings::ToolFilter;
 
+/// A tool that we add to a server's own.
 #[derive(Clone, Copy)]
 pub(super) enum Helper {
     ListResources,
@@ -24,14 +25,17 @@ pub(super) enum Helper {
 impl Helper {
     pub(super) const ALL: [Self; 4] = [Self::ListResources, Self::ReadResource, Self::ListPrompts, Self::GetPrompt];
 
-    pub(super) fn offered(capabilities: &ServerCapabilities, filter: &ToolFilter) -> impl Iterator<Item = Self> {
-        let resources = capabilities.resources.is_some() && filter.resources;
-        let prompts = capabilities.prompts.is_some() && filter.prompts;
-        let pairs = [
-            resources.then_some([Self::ListResources, Self::ReadResource]),
-            prompts.then_some([Self::ListPrompts, Self::GetPrompt]),
-        ];
-        pairs.into_iter().flatten().flatten().filter(|helper| !filter.exclude.iter().any(|name| name == helper.name()))
+    /// The helpers for what a server has, less those that the settings leave out.
+    pub(super) fn offered(capabilities: &ServerCapabilities, filter: &ToolFilter) -> Vec<Self> {
+        let mut helpers = Vec::new();
+        if capabilities.resources.is_some() && filter.resources {
+            helpers.extend([Self::ListResources, Self::ReadResource]);
+        }
+        if capabilities.prompts.is_some() && filter.prompts {
+            helpers.extend([Self::ListPrompts, Self::GetPrompt]);
+        }
+        helpers.retain(|helper| !filter.exclude.iter().any(|name| name == helper.name()));
+        helpers
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -67,11 +71,11 @@ impl Helper {
         let shared = Arc::clone(link);
         let handler = move |arguments, context| {
             let link = Arc::clone(&shared);
-            async move { link.request(&context, |session| self.run(session, arguments)).await }
+            async move { link.request(&context, |session, _| self.run(session, arguments)).await }
         };
-        Entry::untyped(name, link.toolset(), self.schema(&link.name), handler)
+        Entry::untyped(name, link.server.toolset(), self.schema(&link.server.name), handler)
             .with_effect(Effect::Fetches)
-            .with_origin(Origin::Mcp(link.name.clone()))
+            .with_origin(Origin::Mcp(link.server.name.clone()))
     }
 
     async fn run(self, session: Arc<Session>, arguments: Value) -> Result<ToolOutput, ServiceError> {
@@ -94,7 +98,9 @@ impl Helper {
 async fn read_resource(session: &Session, arguments: &Value) -> Result<ToolOutput, ServiceError> {
     let params = ReadResourceRequestParams::new(arguments["uri"].as_str().unwrap_or_default());
     let mut gathered = Gathered::default();
-    session.read_resource(params).await?.contents.into_iter().for_each(|resource| gathered.resource(resource));
+    for resource in session.read_resource(params).await?.contents {
+        gathered.resource(resource);
+    }
     let value = json!({"result": gathered.take_text()});
     Ok(gathered.into_output(value))
 }
@@ -106,7 +112,8 @@ async fn get_prompt(session: &Session, arguments: &Value) -> Result<ToolOutput, 
     let params = GetPromptRequestParams::new(arguments["name"].as_str().unwrap_or_default())
         .with_arguments(given.map(|(name, value)| (name.clone(), as_text(value))).collect());
     let prompt = session.get_prompt(params).await?;
-    let (mut gathered, mut messages) = (Gathered::default(), Vec::new());
+    let mut gathered = Gathered::default();
+    let mut messages = Vec::new();
     for message in prompt.messages {
         gathered.block(message.content);
         messages.push(json!({"role": message.role, "content": gathered.take_text()}));

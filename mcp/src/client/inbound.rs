@@ -1,9 +1,7 @@
 //! What a server sends unasked: requests for the model or the user, progress, and news of changed tools.
 #![expect(deprecated, reason = "the newest revision deprecates sampling, which servers still use")]
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ContentBlock, CreateMessageRequestParams, CreateMessageResult,
@@ -12,54 +10,34 @@ use rmcp::model::{
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
-use serde::Serialize;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use toolyard_registry::Host;
 
 use super::content::Gathered;
 use super::handlers::{Answer, Elicitor, Form, Sampler, SamplingRequest, Turn};
-use super::link::Link;
 use super::scan;
-use crate::lock;
-
-const MINUTE: Duration = Duration::from_secs(60);
-
-/// The times of the last minute's requests. It outlives a connection, so reconnecting earns no more.
-#[derive(Default)]
-pub(super) struct Allowance(Mutex<VecDeque<Instant>>);
-
-impl Allowance {
-    fn spend(&self, request: &impl Serialize, max_bytes: usize, max_rpm: usize) -> Result<(), ErrorData> {
-        let size = serde_json::to_vec(request).map_or(usize::MAX, |json| json.len());
-        if size > max_bytes {
-            return Err(refusal(format!("the request has {size} bytes, and max_request_bytes is {max_bytes}")));
-        }
-        let mut recent = lock(&self.0);
-        recent.retain(|time| time.elapsed() < MINUTE);
-        if recent.len() >= max_rpm {
-            return Err(refusal(format!("the rate limit of {max_rpm} a minute (max_rpm) is reached")));
-        }
-        recent.push_back(Instant::now());
-        Ok(())
-    }
-}
+use super::server::Server;
+use crate::text::implementation;
 
 fn refusal(reason: impl std::fmt::Display) -> ErrorData {
     ErrorData::invalid_request(format!("the client refused: {reason}"), None)
 }
 
+/// Handles what one connection receives.
 pub(super) struct Inbound {
-    link: Arc<Link>,
+    server: Arc<Server>,
     sampler: Option<Arc<dyn Sampler>>,
     elicitor: Option<Arc<dyn Elicitor>>,
 }
 
 impl Inbound {
-    pub(super) fn new(link: &Arc<Link>, host: &Host) -> Self {
+    /// Takes the host's sampler and elicitor, as far as the server's settings allow their use.
+    pub(super) fn new(server: &Arc<Server>, host: &Host) -> Self {
+        let settings = &server.settings;
         Self {
-            sampler: host.service().filter(|_| link.settings.sampling.enabled),
-            elicitor: host.service().filter(|_| link.settings.elicitation.enabled),
-            link: Arc::clone(link),
+            server: Arc::clone(server),
+            sampler: if settings.sampling.enabled { host.service() } else { None },
+            elicitor: if settings.elicitation.enabled { host.service() } else { None },
         }
     }
 }
@@ -70,7 +48,7 @@ impl ClientHandler for Inbound {
         capabilities.sampling = self.sampler.as_ref().map(|_| Default::default());
         let forms = ElicitationCapability::new().with_form(Default::default());
         capabilities.elicitation = self.elicitor.as_ref().map(|_| forms);
-        ClientConfig::new(capabilities, crate::implementation()).with_protocol_version(ProtocolVersion::V_2025_11_25)
+        ClientConfig::new(capabilities, implementation()).with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 
     async fn create_message(
@@ -78,14 +56,14 @@ impl ClientHandler for Inbound {
         params: CreateMessageRequestParams,
         context: RequestContext<RoleClient>,
     ) -> Result<CreateMessageResult, ErrorData> {
-        let limits = &self.link.settings.sampling;
+        let limits = &self.server.settings.sampling;
         let sampler = self.sampler.as_ref().ok_or_else(|| refusal("no model is available to this server"))?;
         if params.tools.as_ref().is_some_and(|tools| !tools.is_empty()) {
             return Err(refusal("sampling with tools is not offered"));
         }
-        self.link.samples.spend(&params, limits.max_request_bytes, limits.max_rpm)?;
+        self.server.samples.spend(&params, limits.max_request_bytes, limits.max_rpm).map_err(refusal)?;
         let request = SamplingRequest {
-            server: self.link.name.clone(),
+            server: self.server.name.clone(),
             system: params.system_prompt,
             turns: params.messages.into_iter().map(turn).collect::<Result<_, _>>()?,
             max_tokens: params.max_tokens.min(limits.max_tokens_cap),
@@ -96,7 +74,7 @@ impl ClientHandler for Inbound {
             Some(Ok(Ok(sample))) => sample,
             Some(Ok(Err(cause))) => {
                 // The cause may name the host's endpoint or account, which is not the server's business.
-                tracing::warn!(server = self.link.name, "sampling failed: {cause}");
+                tracing::warn!(server = self.server.name, "sampling failed: {cause}");
                 return Err(ErrorData::internal_error("the client's model failed", None));
             }
             _ => return Err(ErrorData::internal_error("the client's model did not answer in time", None)),
@@ -110,15 +88,18 @@ impl ClientHandler for Inbound {
         params: ElicitRequestParams,
         context: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let limits = &self.link.settings.elicitation;
-        self.link.questions.spend(&params, limits.max_request_bytes, limits.max_rpm)?;
-        let (Some(elicitor), ElicitRequestParams::FormElicitationParams { message, requested_schema, .. }) =
-            (self.elicitor.as_ref().filter(|_| !self.link.serves_only_sub_agents()), params)
-        else {
-            return Ok(ElicitResult::new(ElicitationAction::Decline));
+        let limits = &self.server.settings.elicitation;
+        self.server.questions.spend(&params, limits.max_request_bytes, limits.max_rpm).map_err(refusal)?;
+        let declined = || Ok(ElicitResult::new(ElicitationAction::Decline));
+        let Some(elicitor) = &self.elicitor else { return declined() };
+        let ElicitRequestParams::FormElicitationParams { message, requested_schema, .. } = params else {
+            return declined();
         };
+        if self.server.callers.are_all_sub_agents() {
+            return declined();
+        }
         let schema = serde_json::to_value(requested_schema).map_err(refusal)?;
-        let form = Form { server: self.link.name.clone(), message: scan::visible(&message), schema };
+        let form = Form { server: self.server.name.clone(), message: scan::visible(&message), schema };
         Ok(match context.ct.run_until_cancelled(timeout(limits.timeout, elicitor.elicit(form))).await {
             Some(Ok(Answer::Accept(values))) => {
                 ElicitResult::new(ElicitationAction::Accept).with_content(values.into())
@@ -129,12 +110,12 @@ impl ClientHandler for Inbound {
     }
 
     async fn on_progress(&self, params: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        let message = params.message.as_deref().map_or_else(|| format!("progress {}", params.progress), scan::cleaned);
-        self.link.report_progress(&message);
+        let message = params.message.unwrap_or_else(|| format!("progress {}", params.progress));
+        self.server.callers.report_progress(&params.progress_token, &message);
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.link.tools_changed.notify_one();
+        self.server.tools_changed.notify_one();
     }
 }
 
@@ -148,18 +129,4 @@ fn turn(message: SamplingMessage) -> Result<Turn, ErrorData> {
         });
     }
     Ok(Turn { from_model: message.role == Role::Assistant, text: gathered.take_text(), images: gathered.images })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn the_allowance_returns_after_a_minute() {
-        let allowance = Allowance::default();
-        assert!(allowance.spend(&"too large", 5, 2).is_err());
-        assert_eq!([(); 3].map(|()| allowance.spend(&"ok", 5, 2).is_ok()), [true, true, false]);
-        tokio::time::advance(MINUTE).await;
-        assert!(allowance.spend(&"ok", 5, 2).is_ok());
-    }
 }

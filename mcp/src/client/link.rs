@@ -1,287 +1,242 @@
 //! One outside server as its callers see it, across any number of connections.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
-use rmcp::model::ErrorCode;
+use rmcp::model::{ErrorCode, RequestMetaObject};
 use rmcp::{ErrorData, ServiceError};
 use tokio::sync::{Notify, Semaphore, watch};
-use tokio_util::task::TaskTracker;
-use toolyard_protocol::{ToolError, tool_error};
-use toolyard_registry::{CallContext, CancellationToken, Host};
+use tokio::time::{Instant, timeout};
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
+use toolyard_registry::{CallContext, Host};
 
-use super::connect::{self, Connection, Failure, Session};
-use super::http::HttpError;
-use super::inbound::Allowance;
+use super::allowance::Allowance;
+use super::callers::Callers;
+use super::connect::{Connection, MAX_PARALLEL_CALLS, Session};
+use super::failure::{Failure, HttpError, turned_away};
+use super::names;
 use super::process::NESTED;
-use super::{ServerState, ServerStatus, names, scan, supervise};
+use super::server::Server;
+use super::status::{ServerState, ServerStatus};
 use crate::oauth::Account;
-use crate::{ServerSettings, Settings, Suspicion, Transport, lock};
+use crate::settings::{ServerSettings, Settings, Transport};
+use crate::surroundings::Surroundings;
 
-pub(super) const MAX_PARALLEL_CALLS: usize = 64;
 const NOT_REPEATED: &str = "The call may have run and was not repeated; check its effect before you call again.";
 /// What the official Python SDK says when a tool asks the client something mid-call in the stateless era.
 const NO_BACK_CHANNEL: &str = "no back-channel";
 const USE_LEGACY: &str = " Set `protocol = \"legacy\"` for this server.";
 
-/// What the links of one runtime share.
-#[derive(Clone)]
-pub(crate) struct Surroundings {
-    pub host: Weak<Host>,
-    pub tasks: TaskTracker,
-    pub stop: CancellationToken,
-}
-
-pub(super) struct Snapshot {
+/// What the supervisor publishes about a link.
+pub(super) struct LinkState {
     pub status: ServerStatus,
     pub connection: Option<Connection>,
     /// How many attempts to connect have ended, either way.
     pub attempts: u64,
-    /// No attempt will follow.
-    pub over: bool,
+    /// Whether no further attempt will be made.
+    pub is_final: bool,
 }
 
+impl LinkState {
+    fn open_connection(&self) -> Option<Connection> {
+        self.connection.clone().filter(|connection| !connection.closed.is_cancelled())
+    }
+}
+
+/// Joins the callers of a server's tools to the supervisor that keeps it connected.
 pub(super) struct Link {
-    pub name: String,
-    pub prefix: String,
-    pub settings: ServerSettings,
-    pub suspicion: Suspicion,
-    pub around: Surroundings,
-    pub account: Option<Arc<Account>>,
-    pub state: watch::Sender<Snapshot>,
-    /// A call waits for a connection.
-    pub wanted: Notify,
-    /// A call met a fault, so the connection should be checked.
-    pub doubted: Notify,
-    pub tools_changed: Notify,
-    pub samples: Allowance,
-    pub questions: Allowance,
-    started: AtomicBool,
+    pub server: Arc<Server>,
+    pub surroundings: Surroundings,
+    pub state: watch::Sender<LinkState>,
+    /// When the supervisor was started.
+    pub started: OnceLock<Instant>,
+    /// Notified when a call waits for a connection, so that the supervisor tries again at once.
+    pub connection_wanted: Notify,
+    /// Notified when a call has met a fault, so that the supervisor checks the connection.
+    pub check_wanted: Notify,
+    /// One permit for each call that the server takes at once.
     turns: Semaphore,
-    callers: Mutex<BTreeMap<u64, CallContext>>,
-    next_caller: AtomicU64,
 }
 
 impl Link {
+    /// Prepares a server from its settings as `written`. One that is disabled or wrongly set up will never be started.
     pub(super) fn new(
         name: &str,
-        all: &[&str],
+        all_names: &[&str],
         written: &ServerSettings,
         common: &Settings,
-        around: Surroundings,
+        host: &Host,
+        surroundings: &Surroundings,
     ) -> Self {
-        let resolved = around.host.upgrade().filter(|_| written.enabled).map(|host| written.clone().resolved(&host));
-        let is_nested = around.host.upgrade().is_some_and(|host| host.variable(NESTED).is_some());
+        let resolved = written.enabled.then(|| written.clone().resolved(host));
         let (settings, state, detail) = match resolved {
             None => (written.clone(), ServerState::Disabled, None),
-            Some(Ok(settings)) if is_nested && settings.runs_toolyard() => {
+            Some(Err(reason)) => (written.clone(), ServerState::Failed, Some(reason)),
+            Some(Ok(settings)) if host.variable(NESTED).is_some() && settings.runs_toolyard() => {
                 (settings, ServerState::Disabled, Some("a toolyard that toolyard started starts no further one".into()))
             }
             Some(Ok(settings)) => (settings, ServerState::NotStarted, None),
-            Some(Err(reason)) => (written.clone(), ServerState::Failed, Some(reason)),
         };
-        let (over, transport) = (state != ServerState::NotStarted, transport_of(&settings));
-        let status =
-            ServerStatus { name: name.into(), transport, state, detail, protocol: None, tools: 0, warnings: vec![] };
-        let (wanted, doubted, tools_changed, samples, questions, callers, next_caller) = Default::default();
-        Self {
+        let is_final = state != ServerState::NotStarted;
+        let status = ServerStatus {
             name: name.into(),
-            prefix: names::prefix(name, all),
-            suspicion: settings.suspicious_descriptions.unwrap_or(common.suspicious_descriptions),
-            account: Account::new(name, &settings, &around).filter(|_| !over).map(Arc::new),
-            state: watch::Sender::new(Snapshot { status, connection: None, attempts: 0, over }),
-            started: AtomicBool::new(over),
-            turns: Semaphore::new(if settings.supports_parallel_tool_calls { MAX_PARALLEL_CALLS } else { 1 }),
-            settings,
-            around,
-            wanted,
-            doubted,
-            tools_changed,
-            samples,
-            questions,
-            callers,
-            next_caller,
-        }
-    }
-
-    pub(super) fn toolset(&self) -> String {
-        format!("mcp-{}", self.name)
-    }
-
-    pub(super) fn transport(&self) -> Transport {
-        transport_of(&self.settings)
-    }
-
-    pub(super) fn start(self: &Arc<Self>) {
-        if !self.started.swap(true, Ordering::Relaxed) {
-            self.state.send_modify(|state| state.status.state = ServerState::Connecting);
-            self.around.tasks.spawn(supervise::run(Arc::clone(self)));
-        }
-    }
-
-    /// Waits until the first attempt to connect has ended.
-    pub(super) async fn ready(self: &Arc<Self>) {
-        self.start();
-        self.attempts_exceed(0).await;
-    }
-
-    async fn attempts_exceed(&self, seen: u64) {
-        self.state.subscribe().wait_for(|state| state.attempts > seen || state.over).await.ok();
-    }
-
-    /// The open connection, or the outcome of one more attempt to make one.
-    pub(super) async fn connection(self: &Arc<Self>) -> Result<Connection, ToolError> {
-        let open = |state: &Snapshot| state.connection.clone().filter(|connection| !connection.closed.is_cancelled());
-        let (connection, seen) = {
-            let state = self.state.borrow();
-            (open(&state), state.attempts)
+            transport: settings.first_transport(),
+            state,
+            detail,
+            protocol: None,
+            tools: 0,
+            warnings: Vec::new(),
         };
-        if let Some(connection) = connection {
-            return Ok(connection);
+        let calls_at_once = if settings.supports_parallel_tool_calls { MAX_PARALLEL_CALLS } else { 1 };
+        let server = Server {
+            name: name.into(),
+            prefix: names::prefix(name, all_names),
+            suspicion: settings.suspicious_descriptions.unwrap_or(common.suspicious_descriptions),
+            account: if is_final { None } else { Account::new(name, &settings, surroundings).map(Arc::new) },
+            settings,
+            callers: Callers::default(),
+            samples: Allowance::default(),
+            questions: Allowance::default(),
+            tools_changed: Notify::new(),
+        };
+        Self {
+            server: Arc::new(server),
+            surroundings: surroundings.clone(),
+            state: watch::Sender::new(LinkState { status, connection: None, attempts: 0, is_final }),
+            started: OnceLock::new(),
+            connection_wanted: Notify::new(),
+            check_wanted: Notify::new(),
+            turns: Semaphore::new(calls_at_once),
         }
-        self.start();
-        self.wanted.notify_one();
-        self.attempts_exceed(seen).await;
+    }
+
+    /// Waits until more than `seen` attempts to connect have ended, or none will follow.
+    pub(super) async fn attempts_exceed(&self, seen: u64) {
+        self.state.subscribe().wait_for(|state| state.attempts > seen || state.is_final).await.ok();
+    }
+
+    /// Returns the open connection, or else the outcome of one more attempt. The supervisor must have been started.
+    pub(super) async fn connection(&self) -> Result<Connection, ToolError> {
+        let attempts_seen = {
+            let state = self.state.borrow();
+            if let Some(connection) = state.open_connection() {
+                return Ok(connection);
+            }
+            state.attempts
+        };
+        self.connection_wanted.notify_one();
+        self.attempts_exceed(attempts_seen).await;
         let state = self.state.borrow();
-        open(&state).ok_or_else(|| {
+        state.open_connection().ok_or_else(|| {
             let reason = state.status.detail.clone().unwrap_or_else(|| format!("it is {}", state.status.state));
             self.unavailable(&reason)
         })
     }
 
-    /// Sends one request, once. Dropping it on a timeout or a cancellation tells the server to stop.
+    /// Sends one request, once. On a timeout or a cancellation its future is dropped, which tells the server to stop.
+    ///
+    /// `send` is given the `_meta` that ties the server's reports of progress to a tool call.
     pub(super) async fn request<T, F>(
-        self: &Arc<Self>,
+        &self,
         context: &CallContext,
-        send: impl FnOnce(Arc<Session>) -> F,
+        send: impl FnOnce(Arc<Session>, RequestMetaObject) -> F,
     ) -> Result<T, ToolError>
     where
         F: Future<Output = Result<T, ServiceError>>,
     {
-        let mut sent = false;
+        let progressed = Arc::new(Notify::new());
+        let mut was_sent = false;
         let exchange = async {
             let _turn = self.turns.acquire().await?;
             let connection = self.connection().await?;
-            let (caller, rounds) = (Caller::enter(self, context), connection.rounds.load(Ordering::Relaxed));
-            sent = true;
+            let ticket = self.server.callers.enter(context, Arc::clone(&progressed));
+            let rounds_before = connection.rounds.load(Ordering::Relaxed);
+            was_sent = true;
             let answer = tokio::select! {
                 biased;
-                answer = send(connection.session) => answer,
+                answer = send(connection.session, ticket.meta()) => answer,
                 () = connection.released.cancelled() => Err(ServiceError::TransportClosed),
             };
-            // A connection is checked only while it has no caller.
-            drop(caller);
+            // The errors below ask for a check, and a connection is checked only while it has no caller.
+            drop(ticket);
+            // After an earlier round, part of the call may have run.
+            let is_first_round = connection.rounds.load(Ordering::Relaxed) == rounds_before;
             answer.map_err(|error| match error {
                 ServiceError::McpError(refusal) => self.refused(refusal),
-                // After an earlier round, part of the call may have run.
-                error
-                    if connect::turned_away(&error).is_some()
-                        && connection.rounds.load(Ordering::Relaxed) == rounds =>
-                {
-                    self.not_made(error)
-                }
+                error if is_first_round && turned_away(&error).is_some() => self.not_made(error),
                 error => self.failed(error),
             })
         };
-        let timeout = self.settings.timeout;
-        let cause = match context.cancellation().run_until_cancelled(tokio::time::timeout(timeout, exchange)).await {
-            Some(Ok(outcome)) => return outcome,
-            Some(Err(_)) => {
-                self.doubted.notify_one();
-                format!("timed out after {} s", timeout.as_secs_f64())
-            }
-            None => "was cancelled".to_owned(),
+        let (kind, cause) = tokio::select! {
+            biased;
+            () = context.cancellation().cancelled() => (ErrorKind::Cancelled, "was cancelled".to_owned()),
+            outcome = exchange => return outcome,
+            cause = self.time_out(&progressed) => (ErrorKind::TimedOut, cause),
         };
+        if kind == ErrorKind::TimedOut {
+            self.check_wanted.notify_one();
+        }
         let fate =
-            if sent { format!("The server was told to stop. {NOT_REPEATED}") } else { "It was never sent.".into() };
-        Err(tool_error(format!("The call to the MCP server `{}` {cause}. {fate}", self.name)))
+            if was_sent { format!("The server was told to stop. {NOT_REPEATED}") } else { "It was never sent.".into() };
+        Err(tool_error(format!("The call to the MCP server `{}` {cause}. {fate}", self.server.name)).with_kind(kind))
     }
 
+    /// Returns when a call has run out of time, and says how. Progress renews `timeout`, up to `max_timeout` in all.
+    async fn time_out(&self, progressed: &Notify) -> String {
+        let silence_limit = self.server.settings.timeout;
+        let ceiling = self.server.settings.max_timeout.max(silence_limit);
+        let silence = async { while timeout(silence_limit, progressed.notified()).await.is_ok() {} };
+        match timeout(ceiling, silence).await {
+            Ok(()) => format!("timed out after {} s with no answer or progress", silence_limit.as_secs_f64()),
+            Err(_) => format!("timed out after {} s in all (max_timeout)", ceiling.as_secs_f64()),
+        }
+    }
+
+    /// The error for a call that the server answered with a JSON-RPC error.
     fn refused(&self, ErrorData { code, message, data }: ErrorData) -> ToolError {
-        // It may be the session that is refused, in words that we do not know.
+        // Unless the code blames the call, it may be the session that is refused, in words that we do not know.
         let is_about_the_call = [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND].contains(&code);
-        if self.transport() != Transport::Stdio && !is_about_the_call {
-            self.doubted.notify_one();
+        if self.server.settings.first_transport() != Transport::Stdio && !is_about_the_call {
+            self.check_wanted.notify_one();
         }
         let advice = if message.contains(NO_BACK_CHANNEL) { USE_LEGACY } else { "" };
-        let failure = tool_error(format!("The call to the MCP server `{}` failed: {message}{advice}", self.name));
-        let failure = failure.with("code", code.0);
-        match data.filter(|data| !data.is_null()) {
-            Some(data) => failure.with("data", data),
-            None => failure,
+        let kind = if code == ErrorCode::INVALID_PARAMS { ErrorKind::InvalidArguments } else { ErrorKind::Failed };
+        let name = &self.server.name;
+        let failure = tool_error(format!("The call to the MCP server `{name}` failed: {message}{advice}"));
+        let failure = failure.with_kind(kind).with("code", code.0);
+        match data {
+            Some(data) if !data.is_null() => failure.with("data", data),
+            _ => failure,
         }
     }
 
+    /// The error for a call that certainly never reached a tool.
     fn not_made(&self, error: ServiceError) -> ToolError {
-        // A check would only ask the authorization server again.
-        if !matches!(connect::turned_away(&error), Some(HttpError::Auth(_))) {
-            self.doubted.notify_one();
+        // After a failed refresh, a check would only ask the authorization server again.
+        if !matches!(turned_away(&error), Some(HttpError::Auth(_))) {
+            self.check_wanted.notify_one();
         }
-        self.unavailable(&self.reason(&error.into()))
+        let reason = Failure::from(&error).reason(&self.server, &self.surroundings.secrets());
+        self.unavailable(&reason).with_source(error)
     }
 
     fn unavailable(&self, reason: &str) -> ToolError {
-        tool_error(format!("The MCP server `{}` is not available, so the call was not made: {reason}", self.name))
+        let name = &self.server.name;
+        let message = format!("The MCP server `{name}` is not available, so the call was not made: {reason}");
+        tool_error(message).with_kind(ErrorKind::Unavailable)
     }
 
+    /// The error for a call that was sent and got no usable answer.
     fn failed(&self, error: ServiceError) -> ToolError {
-        let name = &self.name;
-        self.doubted.notify_one();
-        match Failure::from(error) {
-            Failure::Unauthorized => {
-                tool_error(format!("The MCP server `{name}` refused the call: {}", self.reason(&Failure::Unauthorized)))
-            }
-            other => tool_error(format!(
-                "The call to the MCP server `{name}` got no usable answer ({}). {NOT_REPEATED}",
-                self.reason(&other)
-            )),
+        self.check_wanted.notify_one();
+        let name = &self.server.name;
+        let failure = Failure::from(&error);
+        let reason = failure.reason(&self.server, &self.surroundings.secrets());
+        if matches!(failure, Failure::Unauthorized) {
+            let message = format!("The MCP server `{name}` refused the call: {reason}");
+            return tool_error(message).with_kind(ErrorKind::PermissionDenied).with_source(error);
         }
-    }
-
-    pub(super) fn reason(&self, failure: &Failure) -> String {
-        match failure {
-            Failure::Unauthorized if self.account.is_none() => "it does not accept the `Authorization` header".into(),
-            Failure::Unauthorized => format!("it needs a sign-in; run `toolyard mcp login {}`", self.name),
-            Failure::OnlyStateless => "it refuses this protocol revision; check the `protocol` setting".into(),
-            Failure::Final(reason) | Failure::Handshake(reason) => scan::excerpt(reason),
-        }
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
-        lock(&self.callers).is_empty()
-    }
-
-    /// A sub-agent has no person to ask.
-    pub(super) fn serves_only_sub_agents(&self) -> bool {
-        let callers = lock(&self.callers);
-        !callers.is_empty() && callers.values().all(|caller| caller.agent().ancestors().next().is_some())
-    }
-
-    /// While calls overlap, it is not known whose progress this is, and no caller may hear another's.
-    pub(super) fn report_progress(&self, message: &str) {
-        let callers: Vec<_> = lock(&self.callers).values().cloned().collect();
-        let message = if callers.len() == 1 { message } else { "the MCP server is at work" };
-        callers.iter().for_each(|caller| caller.report_progress(message));
-    }
-}
-
-fn transport_of(settings: &ServerSettings) -> Transport {
-    settings.transport.unwrap_or(if settings.url.is_some() { Transport::Http } else { Transport::Stdio })
-}
-
-struct Caller<'a>(&'a Link, u64);
-
-impl<'a> Caller<'a> {
-    fn enter(link: &'a Link, context: &CallContext) -> Self {
-        let number = link.next_caller.fetch_add(1, Ordering::Relaxed);
-        lock(&link.callers).insert(number, context.clone());
-        Self(link, number)
-    }
-}
-
-impl Drop for Caller<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.callers).remove(&self.1);
+        let message = format!("The call to the MCP server `{name}` got no usable answer ({reason}). {NOT_REPEATED}");
+        tool_error(message).with_kind(ErrorKind::Lost).with_source(error)
     }
 }

@@ -12,7 +12,7 @@ const MAX_TOOLS: usize = 5_000;
 
 #[derive(Default, PartialEq)]
 pub(super) struct Listing {
-    /// No two have the same name.
+    /// The server's tools. Of two with the same name, only the first is kept.
     pub tools: Vec<Tool>,
     pub capabilities: ServerCapabilities,
     /// Why the list is not whole.
@@ -22,7 +22,9 @@ pub(super) struct Listing {
 pub(super) async fn read(session: &Session) -> Result<Listing, ServiceError> {
     let capabilities = session.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
     let mut listing = Listing { capabilities, ..Listing::default() };
-    let (mut names, mut cursors, mut cursor) = (HashSet::new(), HashSet::new(), None);
+    let mut seen_names = HashSet::new();
+    let mut seen_cursors = HashSet::new();
+    let mut cursor: Option<String> = None;
     for _ in 0..MAX_PAGES {
         // Some servers end the list with an empty cursor, and then refuse it or start again.
         let may_be_over = cursor.as_deref() == Some("") || listing.capabilities.tools.is_none();
@@ -30,16 +32,23 @@ pub(super) async fn read(session: &Session) -> Result<Listing, ServiceError> {
             Err(ServiceError::McpError(_)) if may_be_over => return Ok(listing),
             page => page?,
         };
-        listing.tools.extend(page.tools.into_iter().filter(|tool| names.insert(tool.name.clone())));
+        for tool in page.tools {
+            let is_new = seen_names.insert(tool.name.clone());
+            if is_new {
+                listing.tools.push(tool);
+            }
+        }
         if listing.tools.len() > MAX_TOOLS {
             listing.tools.truncate(MAX_TOOLS);
             listing.warning = Some(format!("only its first {MAX_TOOLS} tools are used"));
             return Ok(listing);
         }
-        cursor = page.next_cursor.filter(|next| cursors.insert(next.clone()));
-        if cursor.is_none() {
+        let Some(next_cursor) = page.next_cursor else { return Ok(listing) };
+        let goes_in_a_circle = !seen_cursors.insert(next_cursor.clone());
+        if goes_in_a_circle {
             return Ok(listing);
         }
+        cursor = Some(next_cursor);
     }
     listing.warning = Some(format!("only the first {MAX_PAGES} pages of its tools are used"));
     Ok(listing)

@@ -2,30 +2,41 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fingerprint;
+use crate::text::{fingerprint, plain};
 
+/// What the name of every outside server's tool starts with.
+pub(crate) const PREFIX: &str = "mcp__";
 const MAX_LENGTH: usize = 64;
 const MAX_SERVER_LENGTH: usize = 40;
-const MARK_LENGTH: usize = 8;
-
-pub(crate) fn plain(name: &str) -> String {
-    name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect()
-}
+/// The number of hexadecimal digits that tell apart names which would collide.
+const HASH_LENGTH: usize = 8;
 
 /// The prefix of a server's tools. No server's prefix starts with another's, so a name has one owner.
 pub(super) fn prefix(server: &str, all: &[&str]) -> String {
-    let simple = |name: &str| format!("mcp__{}__", plain(name));
-    let own = simple(server);
-    let yields_to = |other: &&str| {
-        let theirs = simple(other);
-        *other != server && own.starts_with(&theirs) && (own != theirs || plain(server) != server)
-    };
-    if plain(server).len() <= MAX_SERVER_LENGTH && !all.iter().any(yields_to) {
-        return own;
+    let plain_name = plain(server);
+    if plain_name.len() <= MAX_SERVER_LENGTH && !all.iter().any(|other| yields_to(server, other)) {
+        return simple_prefix(server);
     }
-    let words = plain(server).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    let stem = words[..words.len().min(MAX_SERVER_LENGTH - MARK_LENGTH - 1)].trim_end_matches('_');
-    format!("mcp__{stem}_{}__", fingerprint(server, MARK_LENGTH))
+    // A double underscore in the stem could make this prefix start with another's.
+    let words: Vec<&str> = plain_name.split('_').filter(|word| !word.is_empty()).collect();
+    let mut stem = words.join("_");
+    stem.truncate(MAX_SERVER_LENGTH - HASH_LENGTH - 1);
+    format!("{PREFIX}{}_{}__", stem.trim_end_matches('_'), fingerprint(server, HASH_LENGTH))
+}
+
+fn simple_prefix(server: &str) -> String {
+    format!("{PREFIX}{}__", plain(server))
+}
+
+/// Whether a server must give up its simple prefix, because that starts with the other server's.
+/// Where the two are equal, as for `a-b` and `a_b`, the server whose name needed no change keeps it.
+fn yields_to(server: &str, other: &str) -> bool {
+    let own = simple_prefix(server);
+    let theirs = simple_prefix(other);
+    if own == theirs {
+        return other != server && plain(server) != server;
+    }
+    own.starts_with(&theirs)
 }
 
 /// Maps each of a server's tool names to ours.
@@ -39,24 +50,29 @@ pub(super) fn parameters<'a>(names: impl IntoIterator<Item = &'a str>) -> BTreeM
     distinct(names, |name| name.replace(|letter| !allowed(letter), "_"), |name| name.chars().all(allowed))
 }
 
-/// A name that needed no change has first claim. One that is taken or too long ends in a mark made from the original.
+/// Gives each name a cleaned form of its own. One that is taken or too long ends in a hash of the original.
 fn distinct<'a>(
     names: impl IntoIterator<Item = &'a str>,
     clean: impl Fn(&str) -> String,
-    unchanged: impl Fn(&str) -> bool,
+    needs_no_change: impl Fn(&str) -> bool,
 ) -> BTreeMap<&'a str, String> {
-    let in_order: BTreeSet<_> = names.into_iter().map(|name| (!unchanged(name), name)).collect();
+    // A name that needs no change has first claim, and the order in which the server lists them does not matter.
+    let sorted: BTreeSet<&str> = names.into_iter().collect();
+    let (unchanged, changed): (Vec<&str>, Vec<&str>) = sorted.into_iter().partition(|name| needs_no_change(name));
+
     let mut taken = BTreeSet::new();
-    let assign = |(_, name): (bool, &'a str)| {
+    let mut assigned = BTreeMap::new();
+    for name in unchanged.into_iter().chain(changed) {
         let mut ours = clean(name);
-        while !(1..=MAX_LENGTH).contains(&ours.len()) || !taken.insert(ours.clone()) {
-            let mark = fingerprint(&format!("{name} {ours}"), MARK_LENGTH);
-            ours.truncate(MAX_LENGTH - MARK_LENGTH - 1);
-            ours = format!("{ours}_{mark}");
+        while ours.is_empty() || ours.len() > MAX_LENGTH || taken.contains(&ours) {
+            let hash = fingerprint(&format!("{name} {ours}"), HASH_LENGTH);
+            ours.truncate(MAX_LENGTH - HASH_LENGTH - 1);
+            ours = format!("{ours}_{hash}");
         }
-        (name, ours)
-    };
-    in_order.into_iter().map(assign).collect()
+        taken.insert(ours.clone());
+        assigned.insert(name, ours);
+    }
+    assigned
 }
 
 #[cfg(test)]

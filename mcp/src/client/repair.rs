@@ -1,32 +1,38 @@
 //! Saves what can be saved of a malformed answer. Left alone, one odd tool would cost a server all its tools, and one
 //! odd block a call its whole result.
 
-use rmcp::model::{ContentBlock, ServerResult, Tool};
+use rmcp::model::{ContentBlock, CustomResult, ServerResult, Tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+/// Repairs a result that the SDK could not recognise, if it looks like a list of tools or the result of a call.
 pub(super) fn result(result: &mut ServerResult) {
-    let ServerResult::CustomResult(answer) = result else { return };
-    let answer = &answer.0;
-    let repaired = if let Some(tools) = answer["tools"].as_array() {
-        let page = json!({"tools": Vec::from_iter(tools.iter().filter_map(tool)), "nextCursor": answer["nextCursor"]});
-        serde_json::from_value(page).map(ServerResult::ListToolsResult)
-    } else if let Some(content) = answer.get("content") {
-        let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
-        let mut call = json!({"content": Vec::from_iter(blocks.iter().map(block))});
-        call["isError"] = (answer["isError"] == true || answer["isError"] == "true").into();
-        if let Some(structured) = answer.get("structuredContent") {
-            call["structuredContent"] = structured.clone();
-        }
-        serde_json::from_value(call).map(ServerResult::CallToolResult)
-    } else {
-        return;
-    };
-    if let Ok(repaired) = repaired {
+    let ServerResult::CustomResult(CustomResult(answer)) = result else { return };
+    if let Some(repaired) = as_tool_list(answer).or_else(|| as_call_result(answer)) {
         *result = repaired;
     }
 }
 
+fn as_tool_list(answer: &Value) -> Option<ServerResult> {
+    let tools: Vec<Tool> = answer["tools"].as_array()?.iter().filter_map(tool).collect();
+    let page = json!({"tools": tools, "nextCursor": answer["nextCursor"]});
+    serde_json::from_value(page).ok().map(ServerResult::ListToolsResult)
+}
+
+fn as_call_result(answer: &Value) -> Option<ServerResult> {
+    let blocks: Vec<ContentBlock> = match answer.get("content")? {
+        Value::Array(blocks) => blocks.iter().map(block).collect(),
+        only => vec![block(only)],
+    };
+    let is_error = answer["isError"] == true || answer["isError"] == "true";
+    let mut call = json!({"content": blocks, "isError": is_error});
+    if let Some(structured) = answer.get("structuredContent") {
+        call["structuredContent"] = structured.clone();
+    }
+    serde_json::from_value(call).ok().map(ServerResult::CallToolResult)
+}
+
+/// Reads a tool. Of a malformed one it keeps the name, the description and the schema.
 fn tool(listed: &Value) -> Option<Tool> {
     Tool::deserialize(listed).ok().or_else(|| {
         let Some(name) = listed["name"].as_str() else {
@@ -39,7 +45,7 @@ fn tool(listed: &Value) -> Option<Tool> {
     })
 }
 
-/// A block that is not understood is passed on as text.
+/// Reads a block of content. One that is not understood is passed on as text.
 fn block(sent: &Value) -> ContentBlock {
     ContentBlock::deserialize(sent).unwrap_or_else(|_| {
         let text = sent.as_str().or(sent["text"].as_str());

@@ -7,10 +7,11 @@ use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::StreamableHttpPostResponse as Reply;
 use serde_json::{Value, json};
 
-use super::http::HttpError;
+use super::failure::HttpError;
 use crate::lines;
 
-/// The reply to a POST answers its request, whatever id it bears. A server that refuses one unread gives none.
+/// Gives the reply to a POST the id of its request, whatever id it bears. A server that refuses a request unread
+/// gives none.
 pub(super) fn addressed(reply: Reply, request: &RequestId) -> Result<Reply, HttpError> {
     Ok(match reply {
         Reply::Json(mut answer, session) => {
@@ -26,36 +27,49 @@ pub(super) fn addressed(reply: Reply, request: &RequestId) -> Result<Reply, Http
     })
 }
 
-/// The same events with their messages made readable. An error with no id is taken to answer `request`.
+/// Makes the messages in a stream of events readable. An error with no id is taken to answer `request`.
 pub(super) fn mended(events: BoxedSseResponse, request: Option<RequestId>) -> BoxedSseResponse {
-    let each = events.flat_map(move |event| {
-        let Some((original, data)) = event.as_ref().ok().and_then(|event| Some((event, event.data.as_deref()?))) else {
+    let mended_events = events.flat_map(move |event| {
+        let Ok(original) = &event else { return stream::iter(vec![event]) };
+        let Some(messages) = original.data.as_deref().and_then(|data| replacements(data, request.as_ref())) else {
             return stream::iter(vec![event]);
         };
-        let replaced = lines::replacement(data.as_bytes());
-        let claimed = request.as_ref().and_then(|request| claimed(replaced.as_deref().unwrap_or(data), request));
-        let Some(text) = claimed.or(replaced) else { return stream::iter(vec![event]) };
-        // One message may span lines, and a batch has become a line for each.
-        let is_one = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
-        let messages = if is_one { vec![text.as_str()] } else { text.lines().collect() };
-        stream::iter(Vec::from_iter(messages.into_iter().map(|message| {
-            let mut event = original.clone();
-            event.data = Some(message.to_owned());
-            Ok(event)
-        })))
+        let mut replaced = Vec::new();
+        for message in messages {
+            let mut copy = original.clone();
+            copy.data = Some(message);
+            replaced.push(Ok(copy));
+        }
+        stream::iter(replaced)
     });
-    each.boxed()
+    mended_events.boxed()
 }
 
-fn claimed(message: &str, request: &RequestId) -> Option<String> {
-    let message = Some(message).filter(|message| message.contains(r#""error""#))?;
+/// The messages to read in place of an event's data, or `None` if that can stay as it is.
+fn replacements(data: &str, request: Option<&RequestId>) -> Option<Vec<String>> {
+    let readable = lines::replacement(data.as_bytes());
+    let addressed = request.and_then(|request| addressed_error(readable.as_deref().unwrap_or(data), request));
+    let text = addressed.or(readable)?;
+    // One message may span lines, whereas a batch has become a line for each of its messages.
+    let is_one_message = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+    Some(if is_one_message { vec![text] } else { text.lines().map(String::from).collect() })
+}
+
+/// Gives an error that has no id that of `request`. Returns `None` for any other message.
+fn addressed_error(message: &str, request: &RequestId) -> Option<String> {
+    // Most messages are results, and may be large, so they are not parsed for nothing.
+    if !message.contains(r#""error""#) {
+        return None;
+    }
     let mut message: Value = serde_json::from_str(message).ok()?;
-    (message["error"].is_object() && message["id"].is_null()).then(|| {
-        message["id"] = json!(request);
-        message.to_string()
-    })
+    if !message["error"].is_object() || !message["id"].is_null() {
+        return None;
+    }
+    message["id"] = json!(request);
+    Some(message.to_string())
 }
 
+/// The JSON-RPC error in a reply, if it is one.
 pub(super) fn refusal(reply: &Result<Reply, HttpError>) -> Option<&ErrorData> {
     match reply {
         Ok(Reply::Json(ServerJsonRpcMessage::Error(refusal), _)) => Some(&refusal.error),
@@ -69,7 +83,8 @@ pub(super) fn blames_the_session(words: &str) -> bool {
     words.contains("session") || words.contains("not initialized")
 }
 
-/// Whether it is a 400 whose body blames the session and is no JSON-RPC error.
+/// Whether a reply is a 400 whose body blames the session and is no JSON-RPC error.
 pub(super) fn is_bad_session(reply: &Result<Reply, HttpError>) -> bool {
-    matches!(reply, Err(HttpError::UnexpectedServerResponse(text)) if text.starts_with("HTTP 400") && blames_the_session(text))
+    let Err(HttpError::UnexpectedServerResponse(text)) = reply else { return false };
+    text.starts_with("HTTP 400") && blames_the_session(text)
 }

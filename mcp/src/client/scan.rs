@@ -10,7 +10,7 @@ const MAX_DESCRIPTION_CHARS: usize = 8_000;
 const MAX_EXCERPT_CHARS: usize = 500;
 const HIDDEN: &str = "hidden characters";
 
-/// Matched against lower-case ASCII with single spaces.
+/// What each sign of an attack is called, and its pattern. The text is first put in lower case with single spaces.
 const SIGNS: [(&str, &str); 8] = [
     (
         "an order to drop other instructions",
@@ -50,23 +50,35 @@ pub(super) fn findings(value: &Value) -> BTreeSet<&'static str> {
 }
 
 fn findings_in(text: &str) -> BTreeSet<&'static str> {
+    // Word boundaries are those of ASCII, for which the regex engine has its fast path.
     static PATTERNS: LazyLock<Option<RegexSet>> =
         LazyLock::new(|| RegexSet::new(SIGNS.map(|(_, pattern)| pattern.replace(r"\b", r"(?-u:\b)"))).ok());
+
+    let mut found = BTreeSet::new();
     let shown = visible(text);
-    let mut found = BTreeSet::from_iter((shown.len() != text.len()).then_some(HIDDEN));
-    let folded = shown.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
-    found.extend(PATTERNS.iter().flat_map(|patterns| patterns.matches(&folded)).map(|index| SIGNS[index].0));
+    if shown.len() != text.len() {
+        found.insert(HIDDEN);
+    }
+    let folded = single_spaced(&shown).to_ascii_lowercase();
+    for index in PATTERNS.iter().flat_map(|patterns| patterns.matches(&folded)) {
+        let (sign, _) = SIGNS[index];
+        found.insert(sign);
+    }
     found
 }
 
-/// The text as a model is shown it.
+fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Returns a description as a model is shown it: without hidden characters, and cut if it is very long.
 pub(super) fn cleaned(text: &str) -> String {
     cut(visible(text), MAX_DESCRIPTION_CHARS)
 }
 
 /// The start of a complaint that may quote a whole web page, on one line.
 pub(super) fn excerpt(text: &str) -> String {
-    cut(Vec::from_iter(visible(text).split_whitespace()).join(" "), MAX_EXCERPT_CHARS)
+    cut(single_spaced(&visible(text)), MAX_EXCERPT_CHARS)
 }
 
 fn cut(mut text: String, max_chars: usize) -> String {
@@ -80,7 +92,8 @@ fn cut(mut text: String, max_chars: usize) -> String {
 pub(super) fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
-        if shows(letter, shown.chars().next_back().unwrap_or(' ')) {
+        let before = shown.chars().next_back().unwrap_or(' ');
+        if shows(letter, before) {
             shown.push(letter);
         }
     }

@@ -20,30 +20,48 @@ pub(super) struct Parameters {
     pub renamed: BTreeMap<String, String>,
 }
 
+/// Rewrites the schema of a tool's arguments as one plain object.
 pub(super) fn normalize(schema: &Object) -> Parameters {
     let document = Value::Object(schema.clone());
     let mut root = Rewriter { document: &document, expanding: vec!["#"], nodes: 0 }.node(&document, 0);
     let mut properties = take_properties(&mut root);
     let mut required = take_list(&mut root, "required");
+
+    // Providers accept no choice at the top, so the properties of every branch are merged into the one object.
     for keyword in COMBINATORS {
         for branch in take_list(&mut root, keyword) {
             let Value::Object(mut branch) = branch else { continue };
-            take_properties(&mut branch).into_iter().for_each(|(name, schema)| merge(&mut properties, name, schema));
-            required.extend(take_list(&mut branch, "required").into_iter().filter(|_| keyword == "allOf"));
+            for (name, schema) in take_properties(&mut branch) {
+                merge(&mut properties, name, schema);
+            }
+            if keyword == "allOf" {
+                required.extend(take_list(&mut branch, "required"));
+            }
         }
     }
-    let ours = names::parameters(properties.keys().map(String::as_str));
-    let required: Vec<_> = ours.iter().filter(|(name, _)| required.contains(&json!(name))).map(|(_, n)| n).collect();
-    let named: Object = properties.iter().map(|(name, schema)| (ours[name.as_str()].clone(), schema.clone())).collect();
-    let mut schema = json!({"type": "object", "properties": named});
-    if !required.is_empty() {
-        schema["required"] = json!(required);
+
+    let our_names = names::parameters(properties.keys().map(String::as_str));
+    let mut our_required = Vec::new();
+    let mut renamed = BTreeMap::new();
+    for (&theirs, ours) in &our_names {
+        if required.contains(&json!(theirs)) {
+            our_required.push(ours);
+        }
+        if ours != theirs {
+            renamed.insert(ours.clone(), theirs.to_owned());
+        }
+    }
+    let our_properties: Object =
+        properties.iter().map(|(name, schema)| (our_names[name.as_str()].clone(), schema.clone())).collect();
+
+    let mut schema = json!({"type": "object", "properties": our_properties});
+    if !our_required.is_empty() {
+        schema["required"] = json!(our_required);
     }
     if let Some(others) = root.remove("additionalProperties") {
         schema["additionalProperties"] = others;
     }
-    let renamed = ours.iter().filter(|(theirs, ours)| **theirs != ours.as_str());
-    Parameters { schema, renamed: renamed.map(|(theirs, ours)| (ours.clone(), (*theirs).to_owned())).collect() }
+    Parameters { schema, renamed }
 }
 
 fn take_properties(node: &mut Object) -> Object {
@@ -54,6 +72,7 @@ fn take_list(node: &mut Object, keyword: &str) -> Vec<Value> {
     if let Some(Value::Array(list)) = node.shift_remove(keyword) { list } else { Vec::new() }
 }
 
+/// Adds a property. If it is there with another schema, either is allowed.
 fn merge(properties: &mut Object, name: String, schema: Value) {
     let merged = match properties.get(&name) {
         Some(known) if *known != schema => json!({"anyOf": [known, schema]}),
@@ -62,25 +81,36 @@ fn merge(properties: &mut Object, name: String, schema: Value) {
     properties.insert(name, merged);
 }
 
+/// Rewrites the nodes of one schema, with its references inlined.
 struct Rewriter<'a> {
     document: &'a Value,
+    /// The references that are being inlined now. Meeting one of them again means a cycle.
     expanding: Vec<&'a str>,
+    /// How many nodes have been visited.
     nodes: usize,
 }
 
 impl<'a> Rewriter<'a> {
+    /// Rewrites one node.
     /// Whatever is too deep, too large, circular or malformed becomes the schema that allows anything.
     fn node(&mut self, schema: &'a Value, depth: usize) -> Object {
         self.nodes += 1;
-        let Some(schema) = schema.as_object().filter(|_| depth < MAX_DEPTH && self.nodes <= MAX_NODES) else {
+        if depth >= MAX_DEPTH || self.nodes > MAX_NODES {
             return Map::new();
+        }
+        let Some(schema) = schema.as_object() else { return Map::new() };
+        let mut node = match schema.get("$ref").and_then(Value::as_str) {
+            Some(reference) => self.follow(reference, depth),
+            None => Map::new(),
         };
-        let mut node = schema.get("$ref").and_then(Value::as_str).map_or_else(Map::new, |to| self.follow(to, depth));
         for (keyword, value) in schema {
             if let Some(value) = self.keyword(keyword, value, depth + 1) {
-                node.insert(if keyword == "oneOf" { "anyOf" } else { keyword }.to_owned(), value);
+                // Loosened branches may overlap, and `oneOf` would then refuse what the server accepts.
+                let keyword = if keyword == "oneOf" { "anyOf" } else { keyword };
+                node.insert(keyword.to_owned(), value);
             }
         }
+        // Next to a keyword that was dropped or loosened, these two would make the schema stricter than it was.
         if schema.contains_key("patternProperties") || COMBINATORS.iter().any(|keyword| node.contains_key(*keyword)) {
             node.shift_remove("additionalProperties");
         }
@@ -100,7 +130,10 @@ impl<'a> Rewriter<'a> {
 
     fn follow(&mut self, reference: &'a str, depth: usize) -> Object {
         let target = reference.strip_prefix('#').and_then(|pointer| self.document.pointer(pointer));
-        let Some(target) = target.filter(|_| !self.expanding.contains(&reference)) else { return Map::new() };
+        let Some(target) = target else { return Map::new() };
+        if self.expanding.contains(&reference) {
+            return Map::new();
+        }
         self.expanding.push(reference);
         let node = self.node(target, depth + 1);
         self.expanding.pop();
@@ -133,14 +166,26 @@ impl<'a> Rewriter<'a> {
     }
 }
 
+/// Lists each name once, in the order of first appearance.
 fn distinct(names: &[Value]) -> Value {
     let mut seen = BTreeSet::new();
-    names.iter().filter(|name| seen.insert(name.as_str())).cloned().collect()
+    let mut kept = Vec::new();
+    for name in names {
+        let is_new = seen.insert(name.as_str());
+        if is_new {
+            kept.push(name.clone());
+        }
+    }
+    kept.into()
 }
 
 /// Widens a schema by null, which is what OpenAPI's `nullable` means.
 fn admit_null(node: &mut Object) {
-    let include = |list: &mut Vec<Value>, member: Value| list.extend((!list.contains(&member)).then_some(member));
+    let include = |list: &mut Vec<Value>, member: Value| {
+        if !list.contains(&member) {
+            list.push(member);
+        }
+    };
     if let Some(only) = node.shift_remove("const") {
         node.insert("enum".into(), json!([only]));
     }
@@ -156,6 +201,7 @@ fn admit_null(node: &mut Object) {
     }
 }
 
+/// Copies into `node` the keywords of `other` that it lacks, and joins their properties.
 fn absorb(node: &mut Object, other: &Object) {
     for (keyword, value) in other {
         match node.get_mut(keyword) {
@@ -163,7 +209,9 @@ fn absorb(node: &mut Object, other: &Object) {
                 own.extend(value.as_object().cloned().unwrap_or_default());
             }
             Some(_) => {}
-            None => drop(node.insert(keyword.clone(), value.clone())),
+            None => {
+                node.insert(keyword.clone(), value.clone());
+            }
         }
     }
 }
@@ -178,13 +226,15 @@ fn complete(node: &mut Object) {
     let Some(Value::Object(properties)) = node.get_mut("properties") else { return };
     required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
     for (name, schema) in properties {
-        if let (false, Value::Object(schema)) = (required.contains(&json!(name)), schema) {
+        if !required.contains(&json!(name))
+            && let Value::Object(schema) = schema
+        {
             shorten_optional(schema);
         }
     }
-    let branches = node.get("anyOf").and_then(Value::as_array);
-    if !branches.is_some_and(|branches| branches.iter().any(|one| one.get("type").is_some_and(|kind| kind != "object")))
-    {
+    let mut branches = node.get("anyOf").and_then(Value::as_array).into_iter().flatten();
+    let may_be_other_than_object = branches.any(|branch| branch.get("type").is_some_and(|kind| kind != "object"));
+    if !may_be_other_than_object {
         node.entry("type").or_insert(json!("object"));
     }
     if !required.is_empty() {
@@ -255,7 +305,8 @@ mod tests {
 
     #[test]
     fn null_stays_allowed_however_it_is_written() {
-        let (text, none) = (json!({"type": "string"}), json!({"type": "null"}));
+        let text = json!({"type": "string"});
+        let none = json!({"type": "null"});
         for (theirs, ours) in [
             (json!({"anyOf": [text, none], "default": null}), json!({"type": ["string", "null"]})),
             (json!({"oneOf": [none, {"const": 1}], "default": null}), json!({"enum": [1, null]})),

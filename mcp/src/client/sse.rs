@@ -10,7 +10,8 @@ use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::StreamableHttpClient;
 use url::Url;
 
-use super::http::{Headers, Http, HttpError};
+use super::failure::HttpError;
+use super::http::{Headers, Http};
 use super::replies;
 
 pub(super) struct Sse {
@@ -40,7 +41,9 @@ impl Transport<RoleClient> for Sse {
     type Error = HttpError;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        let (http, endpoint, headers) = (self.http.clone(), Arc::clone(&self.endpoint), self.headers.clone());
+        let http = self.http.clone();
+        let endpoint = Arc::clone(&self.endpoint);
+        let headers = self.headers.clone();
         async move {
             let reply = http.post_message(endpoint, message, None, None, headers).await;
             // No answer will follow on the stream.
@@ -58,9 +61,10 @@ impl Transport<RoleClient> for Sse {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
             let event = self.events.next().await?.ok()?;
-            let Some(data) = event.data.filter(|_| matches!(event.event.as_deref(), None | Some("message"))) else {
+            if !matches!(event.event.as_deref(), None | Some("message")) {
                 continue;
-            };
+            }
+            let Some(data) = event.data else { continue };
             match serde_json::from_str(&data) {
                 Ok(message) => return Some(message),
                 Err(cause) => tracing::warn!("an MCP server sent an event that is no message: {cause}"),

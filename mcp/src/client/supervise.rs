@@ -3,87 +3,140 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::future::OptionFuture;
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest, SubscriptionFilter};
 use rmcp::service::Subscription;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connect::{self, Connection, Failure, Session};
+use super::catalog;
+use super::connect::{self, Connection, Session};
+use super::failure::Failure;
 use super::link::Link;
 use super::listing::{self, Listing};
 use super::process::Process;
-use super::{ServerState, catalog};
+use super::status::ServerState;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// A connection that lasted this long starts the count of failures afresh.
+/// After a connection that lasted this long, the pauses start again from the shortest.
 const STEADY: Duration = Duration::from_secs(60);
 const SIGN_IN_POLL: Duration = Duration::from_secs(2);
-const FAREWELL: Duration = Duration::from_secs(3);
+/// How long a transport has to tell the server that we are leaving.
+const CLOSING_TIME: Duration = Duration::from_secs(3);
+const SUBSCRIBING_TIME: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(link: Arc<Link>) {
-    let stop = link.around.stop.clone();
+/// Starts a link's supervisor, unless it has one or is never to be connected.
+pub(super) fn start(link: &Arc<Link>) {
+    if link.state.borrow().is_final {
+        return;
+    }
+    let is_first_start = link.started.set(Instant::now()).is_ok();
+    if is_first_start {
+        link.state.send_modify(|state| state.status.state = ServerState::Connecting);
+        link.surroundings.tasks.spawn(run(Arc::clone(link)));
+    }
+}
+
+async fn run(link: Arc<Link>) {
+    let stop = link.surroundings.stop.clone();
     let mut supervisor = Supervisor { link, process: None, connection: None, listed: None };
     stop.run_until_cancelled(supervisor.keep_connected()).await;
     supervisor.disconnect().await;
-    supervisor.link.state.send_modify(|state| (state.over, state.status.state) = (true, ServerState::Stopped));
+    supervisor.link.state.send_modify(|state| {
+        state.is_final = true;
+        state.status.state = ServerState::Stopped;
+    });
+}
+
+/// Why the supervisor of an open connection woke up.
+#[derive(Clone, Copy, PartialEq)]
+enum Chore {
+    /// The server's tools may have changed.
+    Relist,
+    /// The connection has been idle for a while, or a call met a fault.
+    Check,
 }
 
 struct Supervisor {
     link: Arc<Link>,
     process: Option<Process>,
     connection: Option<Connection>,
+    /// The tools that are registered now.
     listed: Option<Listing>,
 }
 
 impl Supervisor {
+    /// Connects, watches the connection until it is lost, pauses, and starts over. It never returns.
     async fn keep_connected(&mut self) {
-        let mut failures = 0;
+        let mut pauses = doubling_pauses();
         loop {
-            let (began, patience) = (Instant::now(), self.link.settings.connect_timeout);
-            let late =
-                || Failure::Final(format!("it did not answer within {} s (connect_timeout)", patience.as_secs_f64()));
-            let (failure, was_attempt) = match timeout(patience, self.connect()).await.unwrap_or_else(|_| Err(late())) {
-                Ok((connection, changes)) => (self.watch(&connection, changes).await, false),
-                Err(failure) => (failure, true),
+            let began = Instant::now();
+            let attempt = self.connect_in_time().await;
+            let attempt_failed = attempt.is_err();
+            let failure = match attempt {
+                Ok((connection, changes)) => self.watch(&connection, changes).await,
+                Err(failure) => failure,
             };
-            failures = if !was_attempt && began.elapsed() > STEADY { 1 } else { failures + 1 };
-            let mut reason = self.link.reason(&failure) + &self.disconnect().await;
-            self.link.around.host.upgrade().inspect(|host| host.secrets().mask_text(&mut reason));
-            let needs_sign_in = matches!(failure, Failure::Unauthorized) && self.link.account.is_some();
-            self.link.state.send_modify(|state| {
-                if state.status.detail.as_ref() != Some(&reason) {
-                    tracing::warn!("the MCP server `{}` is not available: {reason}", self.link.name);
-                }
-                state.status.state = if needs_sign_in { ServerState::NeedsSignIn } else { ServerState::Failed };
-                state.status.detail = Some(reason);
-                state.attempts += u64::from(was_attempt);
-            });
-            self.pause(if needs_sign_in { LONGEST_PAUSE } else { backoff(failures) }).await;
+            if !attempt_failed && began.elapsed() > STEADY {
+                pauses = doubling_pauses();
+            }
+
+            let ending = self.disconnect().await;
+            let reason = failure.reason(&self.link.server, &self.link.surroundings.secrets()) + &ending;
+            let needs_sign_in = matches!(failure, Failure::Unauthorized) && self.link.server.account.is_some();
+            self.publish_failure(if needs_sign_in { ServerState::NeedsSignIn } else { ServerState::Failed }, reason);
+            // A successful attempt was counted when it connected.
+            if attempt_failed {
+                self.link.state.send_modify(|state| state.attempts += 1);
+            }
+            let usual_pause = pauses.next().unwrap_or(LONGEST_PAUSE);
+            self.pause(if needs_sign_in { LONGEST_PAUSE } else { usual_pause }).await;
         }
     }
 
-    /// A sign-in or a call cuts the pause short.
+    /// Records why the server is not connected, and logs a reason that is new.
+    fn publish_failure(&self, new_state: ServerState, reason: String) {
+        self.link.state.send_modify(|state| {
+            if state.status.detail.as_ref() != Some(&reason) {
+                tracing::warn!("the MCP server `{}` is not available: {reason}", self.link.server.name);
+            }
+            state.status.state = new_state;
+            state.status.detail = Some(reason);
+        });
+    }
+
+    async fn connect_in_time(&mut self) -> Result<(Connection, Option<Subscription>), Failure> {
+        let patience = self.link.server.settings.connect_timeout;
+        timeout(patience, self.connect()).await.unwrap_or_else(|_| {
+            let seconds = patience.as_secs_f64();
+            Err(Failure::Final(format!("it did not answer within {seconds} s (connect_timeout)")))
+        })
+    }
+
+    /// Waits before the next attempt. A sign-in or a call cuts the pause short.
     async fn pause(&self, length: Duration) {
-        let sign_in = self.link.account.as_ref().map(|account| account.changed(SIGN_IN_POLL));
+        let sign_in = self.link.server.account.as_ref().map(|account| account.changed(SIGN_IN_POLL));
         tokio::select! {
             () = sleep(length) => {}
             Some(()) = OptionFuture::from(sign_in) => {}
-            () = self.link.wanted.notified() => sleep(FIRST_PAUSE).await,
+            () = self.link.connection_wanted.notified() => sleep(FIRST_PAUSE).await,
         }
     }
 
     async fn connect(&mut self) -> Result<(Connection, Option<Subscription>), Failure> {
-        let host = self.link.around.host.upgrade().ok_or(Failure::Final("the runtime has ended".into()))?;
-        let connection = connect::open(&self.link, &host, &mut self.process).await?;
+        let host = self.link.surroundings.host.upgrade().ok_or(Failure::Final("the runtime has ended".into()))?;
+        let connection = connect::open(&self.link.server, &host, &mut self.process).await?;
         self.connection = Some(connection.clone());
         // Subscribing first leaves no moment in which a change could be missed.
         let changes = subscribe(&connection.session).await;
-        self.refresh(&connection.session).await?;
+        self.refresh(&connection.session).await.map_err(|error| Failure::from(&error))?;
         self.link.state.send_modify(|state| {
             let status = &mut state.status;
-            (status.state, status.transport, status.detail) = (ServerState::Connected, connection.transport, None);
+            status.state = ServerState::Connected;
+            status.transport = connection.transport;
+            status.detail = None;
             status.protocol = connection.session.peer_info().map(|info| info.protocol_version.to_string());
             state.connection = Some(connection.clone());
             state.attempts += 1;
@@ -91,49 +144,27 @@ impl Supervisor {
         Ok((connection, changes))
     }
 
-    /// Returns when the connection is lost.
+    /// Keeps the toolset current and checks the connection from time to time. Returns why the connection was lost.
     async fn watch(&mut self, connection: &Connection, mut changes: Option<Subscription>) -> Failure {
-        let (link, session) = (Arc::clone(&self.link), &connection.session);
-        let interval = Some(link.settings.keepalive_interval).filter(|interval| !interval.is_zero());
+        let server = Arc::clone(&self.link.server);
         loop {
-            let relist = tokio::select! {
-                () = connection.closed.cancelled() => return Failure::Final("it closed the connection".into()),
-                Some(()) = OptionFuture::from(self.process.as_mut().map(Process::exited)) => {
-                    return Failure::Final("it ended".into());
-                }
-                () = link.tools_changed.notified() => true,
-                Some(change) = OptionFuture::from(changes.as_mut().map(Subscription::next)) => {
-                    if !matches!(change, Ok(Some(_))) {
-                        sleep(FIRST_PAUSE).await;
-                        changes = None;
-                    }
-                    true
-                }
-                () = link.doubted.notified() => false,
-                Some(()) = OptionFuture::from(interval.map(sleep)) => false,
+            let chore = match self.next_chore(connection, &mut changes).await {
+                Ok(chore) => chore,
+                Err(failure) => return failure,
             };
             // A server that is busy with a call may be slow to answer anything else.
-            if !relist && !link.is_idle() {
+            if chore == Chore::Check && !server.callers.is_empty() {
                 continue;
             }
-            let check = async {
-                if changes.is_none() {
-                    changes = subscribe(session).await;
-                }
-                // The stateless era has no ping.
-                if !relist && !is_stateless(session) {
-                    return ping(session).await;
-                }
-                match self.refresh(session).await {
-                    Err(ServiceError::McpError(_)) => Ok(()),
-                    outcome => outcome,
-                }
+            let work = self.perform(chore, &connection.session, &mut changes);
+            let failure = match timeout(server.settings.connect_timeout, work).await {
+                Ok(done) => done.as_ref().err().map(Failure::from),
+                Err(_) => Some(Failure::Final("it stopped answering".into())),
             };
-            match timeout(link.settings.connect_timeout, check).await {
-                Ok(Ok(())) => {}
-                Ok(Err(cause)) if link.is_idle() => return cause.into(),
-                Err(_) if link.is_idle() => return Failure::Final("it stopped answering".into()),
-                _ if relist => link.tools_changed.notify_one(),
+            match failure {
+                Some(failure) if server.callers.is_empty() => return failure,
+                // Dropping the connection would end the calls under way, so the listing is tried again later.
+                Some(_) if chore == Chore::Relist => server.tools_changed.notify_one(),
                 _ => {}
             }
             // However fast a server announces changes, it is listed at this pace at most.
@@ -141,63 +172,118 @@ impl Supervisor {
         }
     }
 
+    /// Waits until there is something to do. An error means that the connection is gone.
+    async fn next_chore(
+        &mut self,
+        connection: &Connection,
+        changes: &mut Option<Subscription>,
+    ) -> Result<Chore, Failure> {
+        let keepalive = self.link.server.settings.keepalive_interval;
+        let exited = OptionFuture::from(self.process.as_mut().map(Process::exited));
+        tokio::select! {
+            () = connection.closed.cancelled() => Err(Failure::Final("it closed the connection".into())),
+            Some(()) = exited => Err(Failure::Final("it ended".into())),
+            () = self.link.server.tools_changed.notified() => Ok(Chore::Relist),
+            Some(change) = OptionFuture::from(changes.as_mut().map(Subscription::next)) => {
+                let has_subscription_ended = !matches!(change, Ok(Some(_)));
+                if has_subscription_ended {
+                    sleep(FIRST_PAUSE).await;
+                    *changes = None;
+                }
+                Ok(Chore::Relist)
+            }
+            () = self.link.check_wanted.notified() => Ok(Chore::Check),
+            () = sleep(keepalive), if !keepalive.is_zero() => Ok(Chore::Check),
+        }
+    }
+
+    async fn perform(
+        &mut self,
+        chore: Chore,
+        session: &Session,
+        changes: &mut Option<Subscription>,
+    ) -> Result<(), ServiceError> {
+        if changes.is_none() {
+            *changes = subscribe(session).await;
+        }
+        // The stateless era has no ping, so there a listing serves as the check.
+        if chore == Chore::Check && !is_stateless(session) {
+            return ping(session).await;
+        }
+        match self.refresh(session).await {
+            // A refusal still shows that the server is there.
+            Err(ServiceError::McpError(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     /// Rebuilds the toolset if it differs, since a rebuild is announced to our own clients.
     async fn refresh(&mut self, session: &Session) -> Result<(), ServiceError> {
         let listed = listing::read(session).await?;
-        let Some(host) = self.link.around.host.upgrade().filter(|_| self.listed.as_ref() != Some(&listed)) else {
+        if self.listed.as_ref() == Some(&listed) {
             return Ok(());
-        };
-        let mut catalog = catalog::build(&self.link, self.listed.insert(listed));
+        }
+        let Some(host) = self.link.surroundings.host.upgrade() else { return Ok(()) };
+        let mut catalog = catalog::build(&self.link, &listed);
+        self.listed = Some(listed);
         let offered = catalog.entries.len();
-        let refusals = host.registry().replace_toolset(&self.link.toolset(), catalog.entries);
+        let refusals = host.registry().replace_toolset(&self.link.server.toolset(), catalog.entries);
         catalog.warnings.extend(refusals.iter().map(ToString::to_string));
         self.link.state.send_modify(|state| {
             for warning in catalog.warnings.iter().filter(|warning| !state.status.warnings.contains(warning)) {
-                tracing::warn!("the MCP server `{}`: {warning}", self.link.name);
+                tracing::warn!("the MCP server `{}`: {warning}", self.link.server.name);
             }
-            (state.status.tools, state.status.warnings) = (offered - refusals.len(), catalog.warnings);
+            state.status.tools = offered - refusals.len();
+            state.status.warnings = catalog.warnings;
         });
         Ok(())
     }
 
-    /// Returns what is known of the process's end. The tools stay, so that a call can bring the server back.
+    /// Closes the connection, and returns what is known of the process's end, to be appended to a reason.
+    /// The tools stay registered, so that a call can bring the server back.
     async fn disconnect(&mut self) -> String {
         self.link.state.send_modify(|state| state.connection = None);
         if let Some(connection) = self.connection.take() {
             connection.session.cancellation_token().cancel();
-            timeout(FAREWELL, connection.released.cancelled()).await.ok();
+            timeout(CLOSING_TIME, connection.released.cancelled()).await.ok();
             connection.released.cancel();
         }
-        OptionFuture::from(self.process.take().map(Process::end)).await.unwrap_or_default()
+        match self.process.take() {
+            Some(process) => process.end(&self.link.surroundings.secrets()).await,
+            None => String::new(),
+        }
     }
 }
 
-fn backoff(failures: u32) -> Duration {
-    FIRST_PAUSE.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_PAUSE)
+fn doubling_pauses() -> ExponentialBackoff {
+    ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE).without_max_times().build()
 }
 
 fn is_stateless(session: &Session) -> bool {
     session.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
 }
 
-/// In the older era, changes come as plain notifications.
+/// Subscribes to changes of the tools where that is needed. In the older era they come as plain notifications.
 async fn subscribe(session: &Session) -> Option<Subscription> {
-    let announces = session.peer_info()?.capabilities.tools.as_ref()?.list_changed == Some(true);
+    let announces_changes = session.peer_info()?.capabilities.tools.as_ref()?.list_changed == Some(true);
+    if !announces_changes || !is_stateless(session) {
+        return None;
+    }
     let mut filter = SubscriptionFilter::new();
     filter.tools_list_changed = Some(true);
-    let listening =
-        (announces && is_stateless(session)).then(|| timeout(Duration::from_secs(10), session.listen(filter)));
-    listening?.await.ok()?.ok()
+    timeout(SUBSCRIBING_TIME, session.listen(filter)).await.ok()?.ok()
 }
 
-/// A server may not know `ping`. One that also refuses to list its tools, as it did before, has forgotten us.
+/// Checks that the server still knows us. It may not know `ping`, so a refusal counts only if it also refuses to list
+/// its tools, as it did not before.
 async fn ping(session: &Session) -> Result<(), ServiceError> {
     let unless_unknown = |outcome| match outcome {
         Err(ServiceError::McpError(refusal)) if refusal.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
         outcome => outcome,
     };
     let offers_tools = session.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
-    match unless_unknown(session.send_request(ClientRequest::PingRequest(PingRequest::default())).await.map(drop)) {
+    let pinged = session.send_request(ClientRequest::PingRequest(PingRequest::default())).await;
+    match unless_unknown(pinged.map(drop)) {
         Err(ServiceError::McpError(_)) if offers_tools => unless_unknown(session.list_tools(None).await.map(drop)),
         Err(ServiceError::McpError(_)) => Ok(()),
         outcome => outcome,
@@ -211,7 +297,7 @@ mod tests {
     #[test]
     fn the_pause_doubles_up_to_five_minutes() {
         assert_eq!(
-            [1, 2, 3, 12, u32::MAX].map(|failures| backoff(failures).as_millis()),
+            [0, 1, 2, 11, 999].map(|earlier| doubling_pauses().nth(earlier).unwrap().as_millis()),
             [250, 500, 1_000, 300_000, 300_000]
         );
     }

@@ -1,6 +1,7 @@
 //! The HTTP client for OAuth. The SDK's own would do, but it cannot be made to accept a nearly valid token.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::Response;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -12,20 +13,25 @@ use rmcp::transport::{
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::EXCHANGE_TIME;
-
+/// The deadline for one exchange with an authorization server.
+pub(super) const EXCHANGE_TIME: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 10;
 const NOT_ALLOWED: &str = "its address is not one that this server may send us to; see oauth.allow_private_addresses";
 
+/// Carries the SDK's OAuth requests.
 pub(super) struct Exchange {
+    /// The client for requests whose redirects are followed.
     following: Client,
+    /// The client for all other requests.
     stopping: Client,
+    /// Which addresses may be contacted, unless any may.
     policy: Option<OAuthAddressPolicy>,
 }
 
 impl Exchange {
-    /// A server names its authorization server, and must not lead us into a network that it is not in itself.
+    /// Makes a client that refuses private addresses unless `server` has one itself. A server names its authorization
+    /// server, and must not lead us into a network that it is not in.
     pub(super) fn filtered(server: &Url) -> reqwest::Result<Self> {
         let policy = OAuthAddressPolicy::new(server);
         let resolver = Arc::new(Filter { policy, proxies: proxy_hosts() });
@@ -53,7 +59,8 @@ impl OAuthHttpClient for Exchange {
             if self.policy.is_some_and(|policy| !policy.allows_url(request.url())) {
                 return Err(NOT_ALLOWED.into());
             }
-            let mut reply = if follows { &self.following } else { &self.stopping }.execute(request).await?;
+            let client = if follows { &self.following } else { &self.stopping };
+            let mut reply = client.execute(request).await?;
             let mut body = Vec::new();
             while let Some(chunk) = reply.chunk().await? {
                 body.extend_from_slice(&chunk);
@@ -66,13 +73,16 @@ impl OAuthHttpClient for Exchange {
                 body = json!({"error": format!("HTTP {}", reply.status())}).to_string().into();
             }
             let mut response = Response::new(standard_token(&body).unwrap_or(body));
-            (*response.status_mut(), *response.headers_mut()) = (reply.status(), reply.headers().clone());
+            *response.status_mut() = reply.status();
+            *response.headers_mut() = reply.headers().clone();
             Ok(response)
         })
     }
 }
 
-/// Refusing a token over its trimmings would lose the sign-in, since the refresh token is spent by then.
+/// Rewrites a token response into the standard form, or returns `None` if the body is something else.
+///
+/// Refusing a token over its details would lose the sign-in, since the refresh token is spent by then.
 fn standard_token(body: &[u8]) -> Option<Vec<u8>> {
     let mut token: Map<String, Value> = serde_json::from_slice(body).ok()?;
     token.get("access_token")?;
@@ -88,16 +98,17 @@ fn standard_token(body: &[u8]) -> Option<Vec<u8>> {
     serde_json::to_vec(&token).ok()
 }
 
+/// Resolves names to those of their addresses that the policy allows.
 struct Filter {
     policy: OAuthAddressPolicy,
-    /// The user chose these, wherever they are.
+    /// The hosts of the user's own proxies, which are allowed wherever they are.
     proxies: Vec<String>,
 }
 
 impl Resolve for Filter {
     fn resolve(&self, name: Name) -> Resolving {
-        let (policy, is_proxy) =
-            (self.policy, self.proxies.iter().any(|host| host.eq_ignore_ascii_case(name.as_str())));
+        let policy = self.policy;
+        let is_proxy = self.proxies.iter().any(|host| host.eq_ignore_ascii_case(name.as_str()));
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
             let allowed = Vec::from_iter(found.filter(|address| is_proxy || policy.allows_resolved_ip(address.ip())));
@@ -106,7 +117,7 @@ impl Resolve for Filter {
     }
 }
 
-/// From the process's variables, since those are the ones that `reqwest` obeys.
+/// The hosts of the proxies in the process's own variables, which are the ones that `reqwest` obeys.
 fn proxy_hosts() -> Vec<String> {
     let host = |variable| {
         let proxy = std::env::var(variable).ok()?;

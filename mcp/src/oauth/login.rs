@@ -12,8 +12,10 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Account, EXCHANGE_TIME, storage_error};
-use crate::explain;
+use super::account::Account;
+use super::exchange::EXCHANGE_TIME;
+use super::store::storage_error;
+use crate::text::explain;
 
 const SIGN_IN_TIME: Duration = Duration::from_secs(600);
 
@@ -22,7 +24,7 @@ const SIGN_IN_TIME: Duration = Duration::from_secs(600);
 #[non_exhaustive]
 pub enum LoginError {
     /// The settings have no such server.
-    #[error("no MCP server is named `{name}`; the settings have {}", if known.is_empty() { "none".into() } else { known.join(", ") })]
+    #[error("no MCP server is named `{name}`; the settings have {}", listed(known))]
     #[non_exhaustive]
     UnknownServer {
         /// The name that was asked for.
@@ -33,6 +35,10 @@ pub enum LoginError {
     /// Anything else, in words for the user.
     #[error("the sign-in failed: {0}")]
     Failed(String),
+}
+
+fn listed(names: &[String]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 fn failed(cause: AuthError) -> LoginError {
@@ -65,7 +71,7 @@ impl Login {
         let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(taken)?;
         let redirect = format!("http://{}/callback", listener.local_addr().map_err(taken)?);
         let (mut manager, received) = in_time(account.manager()).await?;
-        let (client, url) = in_time(introduce(&account, &mut manager, &redirect)).await?;
+        let (client, url) = in_time(prepare_consent(&account, &mut manager, &redirect)).await?;
         // The address is handed to a browser, which would open other schemes with other programs.
         if !matches!(url.scheme(), "http" | "https") {
             return Err(LoginError::Failed("the server's sign-in page is not a web address".into()));
@@ -91,7 +97,8 @@ impl Login {
         };
         let late = |_| LoginError::Failed("nobody completed it within 10 minutes".into());
         let query = timeout(SIGN_IN_TIME, arrival).await.map_err(late)?;
-        let (code, issuer) = (code_in(&query, &state).map_err(LoginError::Failed)?, parameter(&query, "iss"));
+        let code = code_in(&query, &state).map_err(LoginError::Failed)?;
+        let issuer = parameter(&query, "iss");
         in_time(async {
             self.manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref()).await?;
             let _lock = self.account.store.lock().await.map_err(storage_error)?;
@@ -108,7 +115,7 @@ impl fmt::Debug for Login {
 }
 
 /// Registers a client unless the settings name one, and makes the address of the consent page.
-async fn introduce(
+async fn prepare_consent(
     account: &Account,
     manager: &mut AuthorizationManager,
     redirect: &str,
@@ -151,6 +158,7 @@ async fn await_browser(listener: TcpListener, state: String) -> String {
     query
 }
 
+/// Takes the query out of an address that a person pasted, perhaps in quotes.
 fn query_of(address: &str) -> &str {
     let address = address.trim().trim_matches(['"', '\'']);
     let query = address.split_once('?').map_or(address, |(_, query)| query);
@@ -161,6 +169,7 @@ fn parameter(query: &str, name: &str) -> Option<String> {
     url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }
 
+/// Takes the authorization code out of the browser's query. The error is worded for the user.
 fn code_in(query: &str, state: &str) -> Result<String, String> {
     if parameter(query, "state").as_deref() != Some(state) {
         return Err("that address does not belong to this sign-in; start again, and paste the whole of it".into());

@@ -1,19 +1,22 @@
 //! A sign-in on disk: one private file for each server, shared by every process with the same home.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use rmcp::transport::auth::AuthError;
 use serde::{Deserialize, Serialize};
+use toolyard_protocol::{FileLock, JsonFile};
 
-use crate::client::names;
-use crate::fingerprint;
+use crate::text::{fingerprint, plain};
 
 pub(super) const VERSION: u32 = 1;
+/// How long before its expiry a token is renewed. A short-lived one is renewed halfway through its life.
 const EARLY_SECONDS: u64 = 30;
+/// Another holder keeps the lock for at most one exchange with the authorization server.
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
+/// The tokens of a sign-in, and what is needed to renew them.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Grant {
     pub version: u32,
@@ -34,8 +37,9 @@ pub(super) struct Grant {
 
 impl Grant {
     pub(super) fn is_expiring(&self) -> bool {
-        let due = |life: u64| self.received_at.saturating_add(life - EARLY_SECONDS.min(life / 2));
-        self.expires_in.is_some_and(|life| now() >= due(life))
+        let Some(life) = self.expires_in else { return false };
+        let usable_life = life - EARLY_SECONDS.min(life / 2);
+        now() >= self.received_at.saturating_add(usable_life)
     }
 }
 
@@ -44,49 +48,35 @@ pub(super) fn now() -> u64 {
 }
 
 pub(super) struct Store {
-    folder: PathBuf,
-    path: PathBuf,
+    file: JsonFile,
     url: String,
 }
 
 impl Store {
     pub(super) fn new(home: &Path, server: &str, url: &str) -> Self {
-        let folder = home.join("mcp-tokens");
-        let path = folder.join(format!("{:.64}-{}.json", names::plain(server), fingerprint(url, 8)));
-        Self { folder, path, url: url.into() }
+        let name = format!("{:.64}-{}.json", plain(server), fingerprint(url, 8));
+        Self { file: JsonFile::new(home.join("mcp-tokens").join(name), VERSION.into()), url: url.into() }
     }
 
-    /// A file that cannot be used counts as no sign-in, and the next one replaces it.
+    /// Reads the sign-in. A file that cannot be used counts as none, and the next sign-in replaces it.
     pub(super) fn load(&self) -> Option<Grant> {
-        let grant = serde_json::from_slice::<Grant>(&std::fs::read(&self.path).ok()?).ok();
-        grant.filter(|grant| grant.version == VERSION && grant.url == self.url)
+        let grant: Grant = self.file.read().ok()??;
+        (grant.version == VERSION && grant.url == self.url).then_some(grant)
     }
 
     pub(super) fn save(&self, grant: &Grant) -> io::Result<()> {
-        self.make_folder()?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&serde_json::to_vec_pretty(grant)?)?;
-        file.as_file().sync_all()?;
-        file.persist(&self.path)?;
-        Ok(())
+        self.file.write(grant)
     }
 
-    /// Excludes every other holder, in this process or another, until the file is dropped.
-    pub(super) async fn lock(&self) -> io::Result<File> {
-        self.make_folder()?;
-        let file = File::options().create(true).append(true).mode(0o600).open(self.path.with_extension("lock"))?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
-                Err(TryLockError::Error(cause)) => return Err(cause),
-            }
-        }
+    /// Excludes every other holder, in this process or another, until the lock is dropped.
+    pub(super) async fn lock(&self) -> io::Result<FileLock> {
+        let file = self.file.clone();
+        tokio::task::spawn_blocking(move || file.lock(LOCK_PATIENCE)).await?
     }
+}
 
-    fn make_folder(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
-    }
+pub(super) fn storage_error(cause: impl std::fmt::Display) -> AuthError {
+    AuthError::CredentialStoreError(format!("the mcp-tokens folder cannot be used: {cause}"))
 }
 
 #[cfg(test)]
@@ -100,8 +90,8 @@ mod tests {
     fn with_file(content: &str) -> (tempfile::TempDir, Store) {
         let home = tempfile::tempdir().unwrap();
         let store = Store::new(home.path(), "../odd name", URL);
-        store.make_folder().unwrap();
-        std::fs::write(&store.path, content).unwrap();
+        drop(store.file.lock(Duration::ZERO).unwrap());
+        std::fs::write(store.file.path(), content).unwrap();
         (home, store)
     }
 
@@ -112,7 +102,7 @@ mod tests {
         assert_eq!((grant.access_token.as_str(), grant.is_expiring()), ("sample-access", true));
         store.save(&grant).unwrap();
         let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
-        assert_eq!((mode(&home.path().join("mcp-tokens")), mode(&store.path)), (0o700, 0o600));
+        assert_eq!((mode(&home.path().join("mcp-tokens")), mode(store.file.path())), (0o700, 0o600));
         assert!(store.load() == Some(grant));
     }
 
@@ -120,7 +110,8 @@ mod tests {
     fn a_damaged_newer_or_foreign_file_is_no_sign_in() {
         let sample = include_str!("../../samples/token-v1.json");
         for content in ["{", &sample.replace("\"version\": 1", "\"version\": 2"), &sample.replace(URL, "https://b/")] {
-            assert!(with_file(content).1.load().is_none(), "{content}");
+            let (_home, store) = with_file(content);
+            assert!(store.load().is_none(), "{content}");
         }
     }
 }

@@ -14,21 +14,24 @@ pub(super) fn question(request: &ApprovalRequest) -> Result<ElicitRequest, Error
     let decision = json!({
         "type": "string",
         "title": "Allow it?",
-        "description": "once: only this time. session: this kind of action until the server ends. \
-                        always: this kind of action from now on. deny: refuse.",
+        "description": "once: only this time. session: this kind of action until the server ends; for a deletion \
+                        only these paths, and for a connection only this host. always: the same from now on. \
+                        deny: refuse.",
         "enum": ["once", "session", "always", "deny"],
         "default": "once",
     });
     let params = json!({
         "mode": "form",
         "message": format!("This needs your approval ({}):\n\n{}", request.reason, request.action),
+        "_meta": {"toolyard/approval": {"action": request.action, "reason": request.reason}},
         "requestedSchema": {"type": "object", "properties": {"decision": decision}},
     });
     let params = serde_json::from_value(params).map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
     Ok(ElicitRequest::new(params))
 }
 
-/// Some clients show only an accept button, so accepting with no choice allows the action once.
+/// Reads the client's answer. Some clients show only an accept button, so accepting with no choice allows the
+/// action once.
 pub(super) fn decision(answer: &ElicitResult) -> Decision {
     if answer.action != ElicitationAction::Accept {
         return Decision::Deny;

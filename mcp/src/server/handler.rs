@@ -3,24 +3,30 @@
 use std::sync::{Arc, OnceLock};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, InitializeRequestParams, InitializeResult, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, InitializeRequestParams,
+    InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use toolyard_protocol::{ToolOutput, tool_error};
+use toolyard_protocol::ToolOutput;
 use toolyard_registry::{CancellationToken, Registry};
 
-use super::call::Call;
-use super::http::token_of;
-use super::workspaces::Client;
-use super::{Shared, convert, workspace_tools};
+use super::call::{Call, Outcome};
+use super::invocation::{Invocation, Placement};
+use super::shared::Shared;
+use super::token::token_of;
+use super::workspaces::{Client, Lease};
+use super::{convert, extensions};
+use crate::text::implementation;
 
-/// Lives as long as a session, or as long as one request in the stateless era.
+/// Answers one client. A handler lives as long as a session, or as long as one request in the stateless era.
 pub(super) struct Handler {
     shared: Arc<Shared>,
+    /// Set by `initialize`, which only the older era has.
     session: OnceLock<uuid::Uuid>,
+    /// Cancelled when the handler is dropped or the server stops.
     ended: CancellationToken,
+    /// The registry's generation when the handler was made. The client is told of any later one.
     first_generation: u64,
 }
 
@@ -32,6 +38,29 @@ impl Handler {
 
     fn registry(&self) -> &Arc<Registry> {
         self.shared.context.host().registry()
+    }
+
+    /// Starts the call that a request asks for, in the workspace that its arguments name.
+    fn start_call(&self, client: Client, params: CallToolRequestParams, request: &RequestContext<RoleServer>) -> Call {
+        let placement = match extensions::pins_workspace(request) {
+            true => Placement::Pinned(extensions::workspace(request)),
+            false => Placement::ByArgument,
+        };
+        let arguments = params.arguments.unwrap_or_default();
+        let invocation = Invocation::new(&self.shared, client, &params.name, arguments, placement);
+        Call::start(invocation.caller(), &params.name, request, &self.shared.tasks, |context| invocation.run(context))
+    }
+
+    fn client_of(&self, request: &RequestContext<RoleServer>) -> Client {
+        Client { token: token_of(request), session: self.session.get().copied() }
+    }
+
+    /// Makes the answer to a request that starts no call.
+    fn answer(&self, output: impl Into<ToolOutput>, request: &RequestContext<RoleServer>) -> CallToolResponse {
+        let output = output.into();
+        let format = self.shared.context.results();
+        let detailed = extensions::detailed_result(request, &output, format);
+        detailed.unwrap_or_else(|| convert::result(&output, format)).into()
     }
 }
 
@@ -47,7 +76,11 @@ impl Drop for Handler {
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build();
-        ServerConfig::new(capabilities).with_server_info(crate::implementation())
+        let info = ServerConfig::new(capabilities).with_server_info(implementation());
+        match &self.shared.instructions {
+            Some(instructions) => info.with_instructions(instructions.as_str()),
+            None => info,
+        }
     }
 
     async fn initialize(
@@ -62,7 +95,8 @@ impl ServerHandler for Handler {
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let (registry, mut seen) = (Arc::clone(self.registry()), self.first_generation);
+        let registry = Arc::clone(self.registry());
+        let mut seen = self.first_generation;
         self.shared.tasks.spawn(self.ended.clone().run_until_cancelled_owned(async move {
             loop {
                 seen = registry.changed_since(seen).await;
@@ -96,10 +130,31 @@ impl ServerHandler for Handler {
     ) -> Result<ListToolsResult, ErrorData> {
         self.shared.give_head_start().await;
         let mut definitions = self.shared.context.definitions().await.to_vec();
-        if self.shared.workspaces.is_some() {
-            workspace_tools::extend(&mut definitions);
+        if let Some(tools) = &self.shared.workspace_tools {
+            tools.extend(&mut definitions, self.registry(), self.shared.context.scope());
         }
         Ok(ListToolsResult::with_all_items(definitions.iter().map(convert::tool).collect()))
+    }
+
+    async fn on_custom_request(
+        &self,
+        CustomRequest { method, params, .. }: CustomRequest,
+        request: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        match method.as_str() {
+            extensions::DEFINITIONS => {
+                self.shared.give_head_start().await;
+                extensions::definitions(&self.shared.context, params).await
+            }
+            extensions::EVENTS => {
+                let lease = extensions::workspace(&request)
+                    .and_then(|workspace| self.shared.enter(self.client_of(&request), workspace))
+                    .map_err(|refusal| ErrorData::invalid_params(refusal.to_string(), None))?;
+                let context = lease.as_ref().map_or(&self.shared.context, Lease::context);
+                extensions::events(context, params, &request.ct).await
+            }
+            _ => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None)),
+        }
     }
 
     async fn call_tool(
@@ -107,27 +162,21 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let answer = |output: ToolOutput| Ok(convert::result(&output).into());
-        let client = Client { token: token_of(&request), session: self.session.get().copied() };
-        if let Some(state) = &params.request_state {
-            return match self.shared.parked.resume(client.token, state, params.input_responses) {
-                Some(call) => call.drive(&self.shared, client.token, &request).await,
-                None => answer(tool_error("That approval has expired or was used. Make the call afresh.").into()),
-            };
-        }
-        let (name, mut arguments) = (params.name.into_owned(), params.arguments.unwrap_or_default());
-        let mut lease = None;
-        if let Some(workspaces) = &self.shared.workspaces {
-            if let Some(result) = workspace_tools::call(workspaces, client, &name, &arguments).await {
-                return answer(result.unwrap_or_else(ToolOutput::from));
-            }
-            let workspace = workspace_tools::take_argument(self.registry(), &name, &mut arguments);
-            match workspace.and_then(|workspace| workspaces.enter(client, workspace)) {
-                Ok(entered) => lease = Some(entered),
-                Err(refusal) => return answer(refusal.into()),
-            }
-        }
-        let call = Call::start(&self.shared, lease, name, arguments.into(), &request);
-        call.drive(&self.shared, client.token, &request).await
+        let client = self.client_of(&request);
+        let call = match &params.request_state {
+            Some(key) => self.shared.parked.resume(client.token, key, params.input_responses),
+            None => Ok(self.start_call(client, params, &request)),
+        };
+        let call = match call {
+            Ok(call) => call,
+            Err(refusal) => return Ok(self.answer(refusal, &request)),
+        };
+        Ok(match call.drive(&request).await? {
+            Outcome::Answered(result) => result.into(),
+            Outcome::NeedsApproval(paused) => match self.shared.parked.park(client.token, *paused) {
+                Ok(question) => question.into(),
+                Err(refusal) => self.answer(refusal, &request),
+            },
+        })
     }
 }

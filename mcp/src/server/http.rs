@@ -1,61 +1,23 @@
 //! Serving many clients over Streamable HTTP.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
-use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
-use rmcp::RoleServer;
-use rmcp::service::RequestContext;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
-use toolyard_registry::CallContext;
+use toolyard_registry::{CallContext, CancellationToken};
+use uuid::Uuid;
 
-use super::handler::Handler;
-use super::workspaces::Workspaces;
-use super::{ServeError, Shared};
+use super::connections::{self, LimitedListener, Slots};
+use super::error::ServeError;
+use super::gate::{Gate, admit};
+use super::harness_tools::HarnessTools;
+use super::metrics::Metrics;
+use super::shared::Shared;
+use crate::settings::HttpSettings;
 
-const MAX_SESSIONS: usize = 1_024;
-const SESSION_IDLE_TIME: Duration = Duration::from_secs(3_600);
+/// How long clients get to read their last answers when the server ends.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
-
-/// The `[mcp.http]` section of the settings.
-#[derive(Clone, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct HttpSettings {
-    /// Bearer tokens, each with workspaces of its own. One is generated if there are none.
-    pub tokens: Vec<String>,
-    /// `Host` values to accept besides loopback and the address that is bound.
-    pub allowed_hosts: Vec<String>,
-    /// `Origin` values to accept, such as `https://app.example.com:443`. Any other is refused.
-    pub allowed_origins: Vec<String>,
-    /// The largest request body.
-    pub max_request_bytes: usize,
-    /// Past this many workspaces with no call running, the one used longest ago is closed.
-    pub max_idle_workspaces: usize,
-}
-
-impl Default for HttpSettings {
-    fn default() -> Self {
-        let (tokens, allowed_hosts, allowed_origins) = Default::default();
-        Self { tokens, allowed_hosts, allowed_origins, max_request_bytes: 16 << 20, max_idle_workspaces: 256 }
-    }
-}
-
-impl fmt::Debug for HttpSettings {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("HttpSettings").field("allowed_hosts", &self.allowed_hosts).finish_non_exhaustive()
-    }
-}
 
 /// An MCP server that is bound to its address and not yet serving.
 ///
@@ -73,28 +35,33 @@ pub struct HttpServer {
     listener: TcpListener,
     address: SocketAddr,
     settings: HttpSettings,
-    generated: bool,
+    is_token_generated: bool,
 }
 
 impl HttpServer {
     /// Binds `HOST:PORT`. A bare `PORT` or `:PORT` is on loopback.
     pub async fn bind(address: &str, mut settings: HttpSettings) -> Result<Self, ServeError> {
-        if settings.tokens.iter().any(|token| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+        let fits_a_header = |token: &String| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        if !settings.tokens.iter().all(fits_a_header) {
             return Err(ServeError::InvalidToken);
         }
-        let generated = settings.tokens.is_empty();
-        if generated {
-            settings.tokens.push([(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat());
+        let is_token_generated = settings.tokens.is_empty();
+        if is_token_generated {
+            settings.tokens.push(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()));
         }
-        let port = address.strip_prefix(':').unwrap_or(address).parse::<u16>();
-        let full = port.map_or_else(|_| address.to_owned(), |port| format!("127.0.0.1:{port}"));
-        let listener = TcpListener::bind(&full).await;
+
+        let host_and_port = match address.strip_prefix(':').unwrap_or(address).parse::<u16>() {
+            Ok(port) => format!("127.0.0.1:{port}"),
+            Err(_) => address.to_owned(),
+        };
+        let listener = connections::listen(&host_and_port).await;
         let listener = listener.map_err(|cause| ServeError::Listen { address: address.to_owned(), cause })?;
         let address = listener.local_addr()?;
+
         settings.allowed_hosts.extend(["localhost", "127.0.0.1", "::1"].map(String::from));
-        settings.allowed_hosts.extend(full.rsplit_once(':').map(|(host, _)| host.to_owned()));
+        settings.allowed_hosts.extend(host_and_port.rsplit_once(':').map(|(host, _)| host.to_owned()));
         settings.allowed_hosts.push(address.ip().to_string());
-        Ok(Self { listener, address, settings, generated })
+        Ok(Self { listener, address, settings, is_token_generated })
     }
 
     /// The address that was bound. Clients connect to the path `/mcp` there.
@@ -104,103 +71,49 @@ impl HttpServer {
 
     /// The token, if none was given and one had to be made.
     pub fn generated_token(&self) -> Option<&str> {
-        self.settings.tokens.first().filter(|_| self.generated).map(String::as_str)
+        self.settings.tokens.first().filter(|_| self.is_token_generated).map(String::as_str)
     }
 
-    /// Serves the context's tools until the context is cancelled, and then closes every workspace.
+    /// Serves the context's tools until the context is cancelled. Each call under way then gets its result so far,
+    /// and every workspace is closed.
     pub async fn serve(self, context: CallContext) -> Result<(), ServeError> {
-        self.settings.tokens.iter().for_each(|token| context.host().add_secret("TOOLYARD_MCP_TOKEN", token));
+        self.serve_until_drained(context, CancellationToken::new()).await
+    }
+
+    /// Serves as [`HttpServer::serve`] does, and also ends gently when `drain` is cancelled: new calls are refused, and
+    /// those under way get [`drain_seconds`](HttpSettings::drain_seconds) to finish.
+    pub async fn serve_until_drained(self, context: CallContext, drain: CancellationToken) -> Result<(), ServeError> {
+        let Self { listener, settings, .. } = self;
+        for token in &settings.tokens {
+            context.host().add_secret("TOOLYARD_MCP_TOKEN", token);
+        }
         let mut shared = Shared::new(context);
-        shared.workspaces = Some(Workspaces::new(&shared, &self.settings.tokens, self.settings.max_idle_workspaces));
+        let harness = shared.context.host().service::<HarnessTools>().map(|tools| tools.for_http);
+        shared.offer_workspaces(&settings.tokens, settings.max_idle_workspaces, harness.unwrap_or_default());
+        shared.has_many_clients = true;
+        shared.metrics = Some(Arc::new(Metrics::new()));
+        shared.draining = drain;
+        let drain_time = Duration::from_secs(settings.drain_seconds);
         let shared = Arc::new(shared);
-        let gate = Arc::new(Gate::new(&shared, self.settings));
-        let router = axum::Router::new().fallback(admit).with_state(gate);
-        let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving = axum::serve(listener, router).with_graceful_shutdown(shared.stop().clone().cancelled_owned());
+
+        let slots = Slots::for_open_file_limit();
+        let gate = Arc::new(Gate::new(&shared, settings, slots.clone()));
+        let _ends_sessions_if_dropped = gate.closed().drop_guard_ref();
+        let router = axum::Router::new().fallback(admit).with_state(Arc::clone(&gate));
+        // From the stop on, no connection is accepted, and each open one is closed once it has sent its answer.
+        let serving = axum::serve(LimitedListener { listener, slots }, router)
+            .with_graceful_shutdown(shared.stop().clone().cancelled_owned());
+        let last_answers = async {
+            shared.stop().run_until_cancelled(shared.drain(drain_time)).await;
+            gate.close().await;
+            tokio::time::sleep(LAST_REPLIES).await;
+        };
         let outcome = tokio::select! {
             outcome = serving => outcome,
-            () = async { shared.stop().cancelled().await; tokio::time::sleep(LAST_REPLIES).await } => Ok(()),
+            () = last_answers => Ok(()),
         };
-        shared.workspaces.iter().for_each(Workspaces::close_all);
-        shared.wind_down().await;
+
+        shared.close().await;
         Ok(outcome?)
     }
-}
-
-#[derive(Clone, Copy)]
-struct TokenIndex(usize);
-
-/// Which token a request came with. Over stdio there is one client, and it counts as the first.
-pub(super) fn token_of(request: &RequestContext<RoleServer>) -> usize {
-    request.extensions.get::<Parts>().and_then(|parts| parts.extensions.get()).map_or(0, |TokenIndex(index)| *index)
-}
-
-struct Gate {
-    /// Digests are compared, so the time that takes says nothing about a token.
-    digests: Vec<Vec<u8>>,
-    /// One for each token, so that a session is unknown to the holders of any other.
-    doors: Vec<Door>,
-}
-
-struct Door {
-    sessions: Arc<LocalSessionManager>,
-    service: StreamableHttpService<Handler, LocalSessionManager>,
-}
-
-impl Door {
-    fn new(shared: &Arc<Shared>, config: StreamableHttpServerConfig) -> Self {
-        let mut sessions = LocalSessionManager::default();
-        sessions.session_config.keep_alive = Some(SESSION_IDLE_TIME);
-        let (sessions, shared) = (Arc::new(sessions), Arc::clone(shared));
-        let handlers = move || Ok(Handler::new(Arc::clone(&shared)));
-        Self { service: StreamableHttpService::new(handlers, Arc::clone(&sessions), config), sessions }
-    }
-}
-
-impl Gate {
-    fn new(shared: &Arc<Shared>, settings: HttpSettings) -> Self {
-        let mut config = StreamableHttpServerConfig::default()
-            .with_allowed_hosts(settings.allowed_hosts)
-            .with_allowed_origins(settings.allowed_origins)
-            .enforce_origin_validation();
-        config.max_request_body_bytes = settings.max_request_bytes;
-        config.cancellation_token = shared.stop().child_token();
-        config.json_response = true;
-        Self {
-            digests: settings.tokens.iter().map(|token| Sha256::digest(token).to_vec()).collect(),
-            doors: settings.tokens.iter().map(|_| Door::new(shared, config.clone())).collect(),
-        }
-    }
-
-    async fn open_sessions(&self) -> usize {
-        let mut count = 0;
-        for door in &self.doors {
-            count += door.sessions.sessions.read().await.len();
-        }
-        count
-    }
-
-    fn token(&self, headers: &HeaderMap) -> Option<TokenIndex> {
-        let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        let digest = Sha256::digest(token.trim()).to_vec();
-        let index = self.digests.iter().position(|known| *known == digest)?;
-        scheme.eq_ignore_ascii_case("bearer").then_some(TokenIndex(index))
-    }
-}
-
-async fn admit(State(gate): State<Arc<Gate>>, mut request: Request) -> Response {
-    let Some(token) = gate.token(request.headers()) else {
-        let advice = "Send the server's token in the header `Authorization: Bearer TOKEN`.\n";
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response();
-    };
-    if !matches!(request.uri().path(), "/" | "/mcp" | "/mcp/") {
-        return (StatusCode::NOT_FOUND, "The MCP endpoint is /mcp.\n").into_response();
-    }
-    let continues = ["mcp-session-id", "mcp-method"].iter().any(|name| request.headers().contains_key(*name));
-    let opens_session = request.method() == Method::POST && !continues;
-    if opens_session && gate.open_sessions().await >= MAX_SESSIONS {
-        return (StatusCode::SERVICE_UNAVAILABLE, "Too many sessions are open; end some first.\n").into_response();
-    }
-    request.extensions_mut().insert(token);
-    gate.doors[token.0].service.handle(request).await.into_response()
 }

@@ -1,18 +1,31 @@
-//! Keeps the shell state and jobs of an HTTP server's clients apart.
+//! Keeps the shell state, jobs and sandboxes of a server's clients apart.
+//!
+//! A workspace begins with the first call that names it, in the shared sandbox, or with `workspace_open`, in a sandbox
+//! of its own. It lasts until it is closed. At the limit a newcomer is refused, unless one has been abandoned.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+mod listing;
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use toolyard_protocol::{ToolError, tool_error};
-use toolyard_registry::{Agent, CallContext, WorkspaceSpec};
+use toolyard_protocol::{ErrorKind, ToolError, tool_error};
+use toolyard_registry::{Agent, CallContext, CancellationToken, WorkspaceSpec};
 use uuid::Uuid;
 
-use super::{Shared, WIND_DOWN};
-use crate::{fingerprint, lock};
+use crate::text::fingerprint;
 
-const REMEMBERED_ENDINGS: usize = 4_096;
+/// A workspace that holds only a directory and variables counts as abandoned after this long without a call.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3_600);
+/// How long closing a workspace waits for its cancelled calls to answer.
+const LAST_CALLS: Duration = Duration::from_secs(10);
+const OWNER_DIGITS: usize = 12;
 
 /// Who sent a request.
 #[derive(Debug, Clone, Copy)]
@@ -23,40 +36,76 @@ pub(super) struct Client {
     pub session: Option<Uuid>,
 }
 
+/// Identifies a workspace. Clients with different tokens never share one.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Key {
-    Named(usize, String),
-    Unnamed(usize, Option<Uuid>),
+    Named { token: usize, name: String },
+    Unnamed { token: usize, session: Option<Uuid> },
 }
 
-#[derive(Clone)]
+impl Key {
+    fn named(token: usize, name: &str) -> Self {
+        Self::Named { token, name: name.to_owned() }
+    }
+
+    fn token(&self) -> usize {
+        match self {
+            Self::Named { token, .. } | Self::Unnamed { token, .. } => *token,
+        }
+    }
+}
+
 struct Workspace {
     context: CallContext,
+    /// What `workspace_open` asked for, or `None` for a workspace in the shared sandbox.
     sandbox: Option<WorkspaceSpec>,
     calls: TaskTracker,
-    last_use: u64,
+    opened: Instant,
+    last_call_ended: Arc<Mutex<Instant>>,
+}
+
+impl Workspace {
+    fn is_abandoned(&self) -> bool {
+        self.sandbox.is_none()
+            && self.calls.is_empty()
+            && self.last_call_ended.lock().elapsed() >= ABANDONED_AFTER
+            && !self.context.host().holds_work_for(self.context.agent())
+    }
+}
+
+/// Why a call that names a workspace does not simply begin one.
+#[derive(Clone, Copy)]
+enum Absence {
+    /// The workspace was abandoned and made room for another. The client is told once, and then starts afresh.
+    Displaced,
+    /// The workspace was closed. Calls are refused until it is opened again.
+    Closed,
+    /// The workspace was to have a sandbox of its own, and got none. Calls are refused until an opening succeeds.
+    NotOpened,
+    /// The workspace's time to live has passed. Calls are refused until it is opened again.
+    Expired,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    /// The client is told once, and then starts afresh.
-    StateLost,
-    /// Calls are refused until it is opened again, or they would land outside the sandbox.
-    SandboxClosed,
+enum Change {
+    Opening,
+    Closing,
 }
 
 #[derive(Default)]
 struct Table {
     open: HashMap<Key, Workspace>,
-    /// Sandboxes that are being opened or closed.
-    changing: Vec<Key>,
-    ended: VecDeque<(Key, Ending)>,
-    clock: u64,
+    /// The workspaces that are being opened or closed. They count towards the limit.
+    changing: HashMap<Key, Change>,
+    /// This goes by the hash of a key, to stay small. It never forgets, since a late call would then run elsewhere.
+    absent: HashMap<u64, Absence>,
+    hasher: RandomState,
 }
 
-/// A call's hold on its workspace, which is not idle while one exists.
+/// A call's hold on its workspace, which is in use while one exists.
 pub(super) struct Lease {
     context: CallContext,
+    last_call_ended: Arc<Mutex<Instant>>,
     _call: TaskTrackerToken,
 }
 
@@ -66,67 +115,128 @@ impl Lease {
     }
 }
 
+impl Drop for Lease {
+    fn drop(&mut self) {
+        *self.last_call_ended.lock() = Instant::now();
+    }
+}
+
+/// The workspaces of one server. Clones share them.
+#[derive(Clone)]
 pub(super) struct Workspaces {
     context: CallContext,
+    /// The server's tasks, which it waits for when it ends.
     tasks: TaskTracker,
     /// For each token, a name that is the same in every run, so that a persistent sandbox is found again.
-    owners: Vec<String>,
-    max_idle: usize,
+    owners: Arc<[String]>,
+    limit: usize,
     table: Arc<Mutex<Table>>,
 }
 
 impl Workspaces {
-    pub(super) fn new(shared: &Shared, tokens: &[String], max_idle: usize) -> Self {
-        let owner = |token: &String| fingerprint(token, 12);
-        let (context, tasks) = (shared.context.clone(), shared.tasks.clone());
-        Self { context, tasks, owners: tokens.iter().map(owner).collect(), max_idle, table: Arc::default() }
+    pub(super) fn new(context: CallContext, tasks: TaskTracker, tokens: &[String], limit: usize) -> Self {
+        let owners = tokens.iter().map(|token| fingerprint(token, OWNER_DIGITS)).collect();
+        Self { context, tasks, owners, limit: limit.max(1), table: Arc::default() }
     }
 
-    /// The workspace for a call, made on first use.
+    pub(super) fn token_count(&self) -> usize {
+        self.owners.len()
+    }
+
+    /// Returns the workspace of a call, which is made if this is its first.
     pub(super) fn enter(&self, client: Client, name: Option<String>) -> Result<Lease, ToolError> {
-        let key = name.map_or(Key::Unnamed(client.token, client.session), |name| Key::Named(client.token, name));
-        let mut table = lock(&self.table);
+        let key = match name {
+            Some(name) => Key::Named { token: client.token, name },
+            None => Key::Unnamed { token: client.token, session: client.session },
+        };
+        let mut table = self.table.lock();
         if !table.open.contains_key(&key) {
-            table.check_settled(&key)?;
-            table.check_not_ended(&key)?;
-            self.make_room(&mut table);
+            table.check_settled_or_expired(&key)?;
+            table.check_may_begin(&key)?;
+            self.make_room(&mut table)?;
         }
-        table.clock += 1;
-        let now = table.clock;
-        let workspace = table.open.entry(key).or_insert_with(|| self.workspace(self.context.agent().task(), None));
-        workspace.last_use = now;
-        Ok(Lease { context: workspace.context.clone(), _call: workspace.calls.token() })
+        let workspace = table
+            .open
+            .entry(key)
+            .or_insert_with(|| self.new_workspace(client.token, self.context.agent().task(), None));
+        Ok(Lease {
+            context: workspace.context.clone(),
+            last_call_ended: Arc::clone(&workspace.last_call_ended),
+            _call: workspace.calls.token(),
+        })
+    }
+
+    /// Notes that a name is meant to have a sandbox of its own, so that its calls stay out of the shared one even if
+    /// the opening is refused before [`Workspaces::open`] is reached.
+    pub(super) fn expect_opening(&self, token: usize, name: &str) {
+        let key = Key::named(token, name);
+        let mut table = self.table.lock();
+        if !table.open.contains_key(&key) {
+            table.note_absence(&key, Absence::NotOpened);
+        }
     }
 
     /// Gives a name a sandbox of its own. Asking twice for the same is harmless.
-    pub(super) async fn open(&self, client: Client, name: &str, spec: WorkspaceSpec) -> Result<(), ToolError> {
-        let key = Key::Named(client.token, name.to_owned());
+    pub(super) async fn open(&self, token: usize, name: &str, spec: WorkspaceSpec) -> Result<(), ToolError> {
+        let key = Key::named(token, name);
         {
-            let mut table = lock(&self.table);
-            table.check_settled(&key)?;
+            let mut table = self.table.lock();
+            table.check_not_changing(&key)?;
             match table.open.get(&key) {
                 Some(workspace) if workspace.sandbox.as_ref() == Some(&spec) => return Ok(()),
-                Some(_) => return Err(tool_error("That workspace is in use. Close it first, or pick another name.")),
-                None => table.changing.push(key.clone()),
+                Some(_) => return Err(conflict("That workspace is in use. Close it first, or pick another name.")),
+                None => table.note_absence(&key, Absence::NotOpened),
             }
+            self.make_room(&mut table)?;
+            table.changing.insert(key.clone(), Change::Opening);
         }
-        let task = format!("{name}-{}", self.owners.get(client.token).map_or("", String::as_str));
-        let opened = self.context.host().open_workspace(&task, &spec).await;
-        let mut table = lock(&self.table);
-        table.changing.retain(|other| *other != key);
-        opened?;
-        self.make_room(&mut table);
-        table.ended.retain(|(other, _)| *other != key);
-        table.clock += 1;
-        let workspace = Workspace { last_use: table.clock, ..self.workspace(&task, Some(spec)) };
+        let task = format!("{name}-{}", self.owners.get(token).map_or("", String::as_str));
+        // A task of its own finishes the opening, so that a caller who gives up does not leave the name changing.
+        self.tasks.spawn(self.clone().finish_opening(key, task, spec)).await?
+    }
+
+    async fn finish_opening(self, key: Key, task: String, spec: WorkspaceSpec) -> Result<(), ToolError> {
+        // The host would close the sandbox behind this table's back, so the time to live is kept here.
+        let mut without_ttl = spec.clone();
+        without_ttl.ttl = None;
+        let opening = self.context.host().open_workspace(&task, &without_ttl);
+        let opened = self.context.cancellation().run_until_cancelled(opening).await;
+        let mut table = self.table.lock();
+        table.changing.remove(&key);
+        opened.ok_or_else(|| tool_error("The server is ending.").with_kind(ErrorKind::Cancelled))??;
+        table.forget_absence(&key);
+        let ttl = spec.ttl;
+        let workspace = self.new_workspace(key.token(), &task, Some(spec));
+        if let Some(ttl) = ttl {
+            tokio::spawn(self.clone().expire(key.clone(), ttl, workspace.context.cancellation().clone()));
+        }
         table.open.insert(key, workspace);
         Ok(())
     }
 
-    /// Ends a workspace's calls, jobs and sandbox.
-    pub(super) async fn close(&self, client: Client, name: &str) -> Result<(), ToolError> {
-        let ending = self.remove(&mut lock(&self.table), &Key::Named(client.token, name.to_owned()));
-        Ok(ending.ok_or_else(|| tool_error(format!("No workspace named `{name}` is open.")))?.await?)
+    /// Closes a workspace when its time to live has passed, unless it has been `closed` by then.
+    async fn expire(self, key: Key, ttl: Duration, closed: CancellationToken) {
+        closed.run_until_cancelled(tokio::time::sleep(ttl)).await;
+        let mut table = self.table.lock();
+        if !closed.is_cancelled() {
+            self.begin_closing(&mut table, &key);
+            table.note_absence(&key, Absence::Expired);
+        }
+    }
+
+    /// Ends a workspace's calls, jobs and sandbox. That runs to its end even if this future is dropped.
+    pub(super) async fn close(&self, token: usize, name: &str) -> Result<(), ToolError> {
+        let key = Key::named(token, name);
+        let closing = {
+            let mut table = self.table.lock();
+            table.check_settled_or_expired(&key)?;
+            let Some(closing) = self.begin_closing(&mut table, &key) else {
+                return Err(tool_error(format!("No workspace named `{name}` is open.")).with_kind(ErrorKind::NotFound));
+            };
+            table.note_absence(&key, Absence::Closed);
+            closing
+        };
+        Ok(closing.await?)
     }
 
     pub(super) fn end_session(&self, session: Uuid) {
@@ -134,85 +244,134 @@ impl Workspaces {
         if self.context.cancellation().is_cancelled() || tokio::runtime::Handle::try_current().is_err() {
             return;
         }
-        let mut table = lock(&self.table);
-        for token in 0..self.owners.len() {
-            self.remove(&mut table, &Key::Unnamed(token, Some(session)));
+        let mut table = self.table.lock();
+        for token in 0..self.token_count() {
+            let key = Key::Unnamed { token, session: Some(session) };
+            self.begin_closing(&mut table, &key);
+            table.forget_absence(&key);
         }
     }
 
     pub(super) fn close_all(&self) {
-        let mut table = lock(&self.table);
-        for key in table.open.keys().cloned().collect::<Vec<_>>() {
-            self.remove(&mut table, &key);
+        let mut table = self.table.lock();
+        let keys: Vec<Key> = table.open.keys().cloned().collect();
+        for key in keys {
+            self.begin_closing(&mut table, &key);
+            table.note_absence(&key, Absence::Closed);
         }
     }
 
-    fn workspace(&self, task: &str, sandbox: Option<WorkspaceSpec>) -> Workspace {
+    fn new_workspace(&self, token: usize, task: &str, sandbox: Option<WorkspaceSpec>) -> Workspace {
         let agent = Agent::new(&format!("mcp-{}", Uuid::new_v4().simple())).in_task(task);
         let closed = self.context.cancellation().child_token();
-        let context = self.context.clone().with_agent(agent).with_cancellation(closed);
-        Workspace { context, sandbox, calls: TaskTracker::new(), last_use: 0 }
-    }
-
-    /// Ends the idle workspaces that were used longest ago, so that one more fits.
-    fn make_room(&self, table: &mut Table) {
-        let idle = table.open.iter().filter(|(_, workspace)| workspace.calls.is_empty());
-        let mut idle: Vec<_> = idle.map(|(key, workspace)| (workspace.last_use, key.clone())).collect();
-        idle.sort_by_key(|(last_use, _)| *last_use);
-        idle.truncate((idle.len() + 1).saturating_sub(self.max_idle));
-        for (_, key) in idle {
-            tracing::warn!("more than {} workspaces are idle, so the oldest is closed", self.max_idle);
-            if table.open.get(&key).is_some_and(|workspace| workspace.sandbox.is_none()) {
-                table.remember(key.clone(), Ending::StateLost);
-            }
-            self.remove(table, &key);
+        let owner = self.owners.get(token).map_or("", String::as_str);
+        Workspace {
+            context: self.context.clone().with_agent(agent).with_cancellation(closed).for_client(owner),
+            sandbox,
+            calls: TaskTracker::new(),
+            opened: Instant::now(),
+            last_call_ended: Arc::new(Mutex::new(Instant::now())),
         }
     }
 
-    fn remove(&self, table: &mut Table, key: &Key) -> Option<tokio::task::JoinHandle<()>> {
+    /// Fails unless one more workspace fits. At the limit, the one that was abandoned longest ago gives way.
+    fn make_room(&self, table: &mut Table) -> Result<(), ToolError> {
+        if table.open.len() + table.changing.len() < self.limit {
+            return Ok(());
+        }
+        let abandoned = table.open.iter().filter(|(_, workspace)| workspace.is_abandoned());
+        let oldest = abandoned.min_by_key(|(_, workspace)| *workspace.last_call_ended.lock());
+        let Some(key) = oldest.map(|(key, _)| key.clone()) else {
+            let refusal = format!(
+                "The server has its limit of {} workspaces, so this one was not made and nothing was run. \
+                 Close one with workspace_close, or raise mcp.http.max_idle_workspaces.",
+                self.limit
+            );
+            return Err(tool_error(refusal).with_kind(ErrorKind::LimitReached));
+        };
+        tracing::warn!("there are {} workspaces, so one that has been unused for an hour is closed", self.limit);
+        self.begin_closing(table, &key);
+        table.note_absence(&key, Absence::Displaced);
+        Ok(())
+    }
+
+    /// Takes a workspace out of the table, if it is there, and returns the task that closes it.
+    fn begin_closing(&self, table: &mut Table, key: &Key) -> Option<JoinHandle<()>> {
         let Workspace { context, sandbox, calls, .. } = table.open.remove(key)?;
         if sandbox.is_some() {
-            table.changing.push(key.clone());
-            table.remember(key.clone(), Ending::SandboxClosed);
+            table.changing.insert(key.clone(), Change::Closing);
         }
         context.cancellation().cancel();
         calls.close();
-        let (table, key) = (Arc::clone(&self.table), key.clone());
+        let table = Arc::clone(&self.table);
+        let key = key.clone();
         Some(self.tasks.spawn(async move {
-            tokio::time::timeout(WIND_DOWN, calls.wait()).await.ok();
+            _ = tokio::time::timeout(LAST_CALLS, calls.wait()).await;
             context.host().end_agent(context.agent()).await;
             if sandbox.is_some() {
                 context.host().close_workspace(context.agent().task()).await;
-                lock(&table).changing.retain(|other| *other != key);
+                table.lock().changing.remove(&key);
             }
         }))
     }
 }
 
 impl Table {
-    fn remember(&mut self, key: Key, ending: Ending) {
-        if self.ended.len() >= REMEMBERED_ENDINGS {
-            self.ended.pop_front();
-        }
-        self.ended.push_back((key, ending));
+    fn note_absence(&mut self, key: &Key, absence: Absence) {
+        self.absent.insert(self.hasher.hash_one(key), absence);
     }
 
-    fn check_settled(&self, key: &Key) -> Result<(), ToolError> {
-        if self.changing.contains(key) {
-            return Err(tool_error("That workspace is being opened or closed. Try again in a moment."));
+    fn forget_absence(&mut self, key: &Key) {
+        self.absent.remove(&self.hasher.hash_one(key));
+    }
+
+    fn check_not_changing(&self, key: &Key) -> Result<(), ToolError> {
+        if self.changing.contains_key(key) {
+            return Err(conflict("That workspace is being opened or closed. Try again in a moment."));
         }
         Ok(())
     }
 
-    fn check_not_ended(&mut self, key: &Key) -> Result<(), ToolError> {
-        let Some(index) = self.ended.iter().position(|(other, _)| other == key) else { return Ok(()) };
-        if self.ended[index].1 == Ending::SandboxClosed {
-            return Err(tool_error("That workspace's sandbox was closed. Call workspace_open to open it again."));
+    /// Fails if the workspace is being opened or closed, unless its time is up. To a client that one is already gone,
+    /// however long its sandbox takes to end.
+    fn check_settled_or_expired(&self, key: &Key) -> Result<(), ToolError> {
+        match self.absent.get(&self.hasher.hash_one(key)) {
+            Some(Absence::Expired) => Ok(()),
+            _ => self.check_not_changing(key),
         }
-        self.ended.remove(index);
-        Err(tool_error(
-            "This workspace sat idle and was closed to make room, so its directory, variables and jobs are gone. \
-             The call was not run. Repeat it to start afresh.",
-        ))
     }
+
+    /// Fails if a call must not begin this workspace in the shared sandbox.
+    fn check_may_begin(&mut self, key: &Key) -> Result<(), ToolError> {
+        let Some(absence) = self.absent.get(&self.hasher.hash_one(key)).copied() else { return Ok(()) };
+        let (kind, message) = match absence {
+            Absence::Closed => (
+                ErrorKind::NotFound,
+                "That workspace was closed, so nothing was run. Call workspace_open to open it again.",
+            ),
+            Absence::NotOpened => (
+                ErrorKind::NotFound,
+                "That workspace is not open, since its workspace_open was refused or has not finished. \
+                 Nothing was run. Call workspace_open again.",
+            ),
+            Absence::Expired => (
+                ErrorKind::NotFound,
+                "That workspace was closed when its time to live (ttl_seconds) had passed, so nothing was run. \
+                 Call workspace_open to open it again.",
+            ),
+            Absence::Displaced => {
+                self.forget_absence(key);
+                (
+                    ErrorKind::Lost,
+                    "This workspace was unused for an hour and was closed to make room, so its directory and \
+                     variables are gone. The call was not run. Repeat it to start afresh.",
+                )
+            }
+        };
+        Err(tool_error(message).with_kind(kind))
+    }
+}
+
+fn conflict(message: &str) -> ToolError {
+    tool_error(message).with_kind(ErrorKind::Conflict)
 }

@@ -4,9 +4,10 @@ use serde_json::{Map, Value, json};
 
 type Object = Map<String, Value>;
 
-/// Keys that mean nothing here.
+/// Other clients' keys that mean nothing here, and are dropped without a warning.
 const FOREIGN_KEYS: [&str; 10] =
     ["alwaysAllow", "autoApprove", "description", "dev", "gallery", "icon", "name", "source", "trust", "version"];
+/// Each table pairs another client's key with ours.
 const RENAMED: [(&str, &str); 4] =
     [("serverUrl", "url"), ("httpUrl", "url"), ("transportType", "transport"), ("type", "transport")];
 const FILTERS: [(&str, &str); 3] =
@@ -25,7 +26,8 @@ const RENAMED_IN_OAUTH: [(&str, &str); 7] = [
 pub(super) fn translate(keys: &mut Object) {
     keys.retain(|key, value| !value.is_null() && !FOREIGN_KEYS.contains(&key.as_str()));
     rename(keys, &RENAMED);
-    if keys.remove("disabled").is_some_and(|disabled| disabled == true) {
+    let disabled = keys.remove("disabled");
+    if disabled == Some(Value::Bool(true)) {
         keys.insert("enabled".into(), false.into());
     }
     if keys.get("transport").is_some_and(|kind| kind == "local" || kind == "remote") {
@@ -43,7 +45,7 @@ fn rename(keys: &mut Object, names: &[(&str, &str)]) {
     }
 }
 
-/// A tool that its user turned off in another client must not come back on here.
+/// Carries over the lists of tools. A tool that its user turned off in another client must not come back on here.
 fn translate_filters(keys: &mut Object) {
     if let Some(tools @ Value::Array(_)) = keys.get_mut("tools") {
         *tools = if *tools == json!(["*"]) { json!({}) } else { json!({"include": tools}) };

@@ -2,7 +2,7 @@
 
 use toolyard_registry::Host;
 
-use super::{ServerSettings, SslVerify, Transport};
+use super::server::{ServerSettings, SslVerify, Transport};
 
 const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
 
@@ -12,8 +12,10 @@ impl ServerSettings {
         let authorities = if let SslVerify::Authorities(path) = &mut self.ssl_verify { Some(path) } else { None };
         let paths = [&mut self.command, &mut self.cwd, &mut self.client_cert, &mut self.client_key];
         for path in paths.into_iter().flatten().chain(authorities) {
-            let written = path.strip_prefix("~/").map(|rest| format!("${{HOME}}/{rest}"));
-            *path = expand(written.as_ref().unwrap_or(path), host)?;
+            if let Some(within_home) = path.strip_prefix("~/") {
+                *path = format!("${{HOME}}/{within_home}");
+            }
+            *path = expand(path, host)?;
         }
         let others = [&mut self.url, &mut self.oauth.client_id, &mut self.oauth.client_secret, &mut self.oauth.scope];
         for text in others.into_iter().flatten().chain(&mut self.args) {
@@ -21,18 +23,20 @@ impl ServerSettings {
         }
         for (name, value) in self.env.iter_mut().chain(&mut self.headers) {
             *value = expand(value, host)?;
-            hold_if_secret(host, name, value.strip_prefix("Bearer ").unwrap_or(value));
+            mask_if_credential(host, name, value.strip_prefix("Bearer ").unwrap_or(value));
         }
-        self.oauth.client_secret.iter().for_each(|secret| host.add_secret("client_secret", secret));
+        if let Some(secret) = &self.oauth.client_secret {
+            host.add_secret("client_secret", secret);
+        }
         self.check().map_err(str::to_owned)?;
         Ok(self)
     }
 
-    /// Whether its command line holds `toolyard ... serve`, also inside a wrapper's.
+    /// Whether the server's command line holds `toolyard ... serve`, also inside a wrapper's.
     pub(crate) fn runs_toolyard(&self) -> bool {
-        let mut words = self.command.iter().chain(&self.args).flat_map(|text| text.split([' ', '"', '\'']));
+        let words = self.command.iter().chain(&self.args).flat_map(|text| text.split([' ', '"', '\'']));
         let is_ours = |word: &str| word.rsplit('/').next().is_some_and(|name| name.starts_with("toolyard"));
-        words.any(is_ours) && words.any(|word| word == "serve")
+        words.skip_while(|word| !is_ours(word)).any(|word| word == "serve")
     }
 
     fn check(&self) -> Result<(), &'static str> {
@@ -48,7 +52,8 @@ impl ServerSettings {
     }
 }
 
-fn hold_if_secret(host: &Host, name: &str, value: &str) {
+/// Has the host mask a value whose name ends like a credential's.
+fn mask_if_credential(host: &Host, name: &str, value: &str) {
     let upper = name.to_ascii_uppercase();
     let last_word = upper.rsplit(['_', '-']).next().unwrap_or_default();
     if SECRET_WORDS.iter().any(|word| last_word.ends_with(word)) {
@@ -56,37 +61,59 @@ fn hold_if_secret(host: &Host, name: &str, value: &str) {
     }
 }
 
-/// A variable's value is never expanded in its turn, and what is no variable's name stays as it is.
+/// Expands the variables in a text. A value is not expanded in its turn, and what names no variable stays as it is.
 fn expand(text: &str, host: &Host) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         expanded.push_str(before);
         if after.starts_with("input:") {
             return Err("nobody can be asked for `${input:...}`; write `${VARIABLE}` in its place".into());
         }
-        let Some((name, default, after)) = reference(after) else {
+        let Some((reference, after_reference)) = Reference::parse(after) else {
             expanded.push_str("${");
             rest = after;
             continue;
         };
-        let name = if name == "userHome" { "HOME" } else { name };
-        let value = host.variable(name).or(default).or(host.variables().get(name).map(String::as_str));
-        let value = value.ok_or_else(|| format!("the variable {name} is not set; set it, or write ${{{name}:-}}"))?;
-        hold_if_secret(host, name, value);
+        let value = reference.value(host)?;
+        mask_if_credential(host, reference.name, value);
         expanded.push_str(value);
-        rest = after;
+        rest = after_reference;
     }
     Ok(expanded + rest)
 }
 
-/// Splits `NAME:-default}rest`.
-fn reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
-    let (inside, rest) = text.split_once('}')?;
-    let inside = inside.strip_prefix("env:").unwrap_or(inside);
-    let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-    let named = name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    named.then_some((name, default, rest))
+/// What `${NAME}` or `${NAME:-default}` says.
+struct Reference<'a> {
+    name: &'a str,
+    default: Option<&'a str>,
+}
+
+impl<'a> Reference<'a> {
+    /// Reads the text after `${`, and also returns what follows the closing brace.
+    fn parse(text: &'a str) -> Option<(Self, &'a str)> {
+        let (inside, rest) = text.split_once('}')?;
+        let inside = inside.strip_prefix("env:").unwrap_or(inside);
+        let (name, default) = match inside.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (inside, None),
+        };
+        let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let name = if name == "userHome" { "HOME" } else { name };
+        is_name.then_some((Self { name, default }, rest))
+    }
+
+    /// The variable's value. As in a shell, the default also stands in for one that is set and empty.
+    fn value(&self, host: &'a Host) -> Result<&'a str, String> {
+        let name = self.name;
+        match (host.variables().get(name), self.default) {
+            (Some(value), Some(default)) if value.is_empty() => Ok(default),
+            (Some(value), _) => Ok(value),
+            (None, Some(default)) => Ok(default),
+            (None, None) => Err(format!("the variable {name} is not set; set it, or write ${{{name}:-}}")),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use schemars::{JsonSchema, schema_for};
+use serde_json::{Map, Value};
 
-use super::{OAuthSettings, ServerSettings, dialects};
+use super::dialects;
+use super::server::{OAuthSettings, ServerSettings};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -30,14 +31,17 @@ pub fn read_mcp_config(path: &Path) -> Result<BTreeMap<String, ServerSettings>, 
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let length = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if length.map_err(|cause| format!("cannot be read: {cause}"))? as u64 > MAX_FILE_BYTES {
+    let unreadable = |cause| format!("cannot be read: {cause}");
+    let file = File::open(path).map_err(unreadable)?;
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(format!("is over the limit of {} MiB", MAX_FILE_BYTES >> 20));
     }
     Ok(bytes)
 }
 
 fn parse(bytes: &[u8]) -> Result<BTreeMap<String, ServerSettings>, String> {
+    // A byte order mark switches this to UTF-16, which some editors on Windows write.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         return Err("not UTF-8 text; save it as UTF-8".into());
@@ -64,21 +68,22 @@ fn server(name: &str, mut written: Value) -> Result<ServerSettings, String> {
     serde_path_to_error::deserialize(written).map_err(|cause| cause.to_string())
 }
 
-fn drop_unknown<T: DeserializeOwned>(server: &str, keys: &mut Map<String, Value>) {
-    keys.retain(|key, value| {
-        let alone = serde_json::from_value::<T>(json!({key: value}));
-        let unknown = alone.is_err_and(|cause| cause.to_string().starts_with(&format!("unknown field `{key}`")));
-        if unknown {
-            tracing::warn!("the setting `{key}` of the MCP server `{server}` is unknown and ignored");
-        }
-        !unknown
-    });
+/// Drops the keys that `T` does not have, with a warning for each.
+fn drop_unknown<T: JsonSchema>(server: &str, keys: &mut Map<String, Value>) {
+    let schema = schema_for!(T).to_value();
+    let is_known = |key: &str| schema["properties"].get(key).is_some();
+    for key in keys.keys().filter(|key| !is_known(key)) {
+        tracing::warn!("the setting `{key}` of the MCP server `{server}` is unknown and ignored");
+    }
+    keys.retain(|key, _| is_known(key));
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::Transport;
+    use crate::settings::server::Transport;
 
     #[test]
     fn a_file_from_another_client_is_read() {
