@@ -3,6 +3,7 @@
 //! Invariants:
 //! - A [`Runtime`] owns everything. Two in one process never meet.
 //! - Building one starts only the configured MCP servers, in the background. A sandbox starts with its first call.
+//! - The builder makes each built-in tool from what it needs. Only outside tools are found with `tool_module!`.
 //! - [`Runtime::shutdown`] ends whatever the tools started.
 //!
 //! ```
@@ -23,14 +24,21 @@
 mod builder;
 #[cfg(feature = "cli")]
 mod cli;
+mod error;
+mod handles;
 mod runtime;
 mod settings;
+mod shutdown;
 mod wiring;
 
-pub use builder::{BuildError, RuntimeBuilder};
+pub use builder::RuntimeBuilder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
+#[cfg(feature = "cli")]
+pub use cli::main_with;
+pub use error::BuildError;
+pub use handles::{AgentHandle, Workspace};
 pub use runtime::Runtime;
 pub use settings::{OutputSettings, Settings, SettingsError, ToolsSettings};
 #[cfg(feature = "codeexec")]
@@ -40,6 +48,8 @@ pub use toolyard_delegate as delegate;
 pub use toolyard_dispatch as dispatch;
 pub use toolyard_environments as environments;
 pub use toolyard_fileops as fileops;
+#[cfg(feature = "history")]
+pub use toolyard_history as history;
 #[cfg(feature = "mcp")]
 pub use toolyard_mcp as mcp;
 pub use toolyard_protocol as protocol;

@@ -2,19 +2,23 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rustix::process::getpgrp;
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::sync::Mutex;
 use toolyard_registry::{ApprovalRequest, Approver, Decision};
 
-/// The terminal is polled, since macOS cannot wait on `/dev/tty` and a blocked read could not be given up.
+use super::visible::{quoted_block, visible};
+
+/// How often the terminal is read. It is polled, since macOS cannot wait on `/dev/tty` and a blocked read could not be
+/// given up.
 const POLL: Duration = Duration::from_millis(25);
-const MAX_ANSWER: usize = 100;
-const CHOICES: &str = "Allow [o]nce, this kind for this [r]un, this kind [a]lways, or [d]eny? ";
+const MAX_ANSWER_BYTES: usize = 100;
+const CHOICES: &str = "Allow [o]nce, for this [r]un, [a]lways, or [d]eny? ";
 
 /// The approver, if there is a terminal to ask on.
 pub(super) fn on_terminal() -> Option<Arc<dyn Approver>> {
@@ -28,25 +32,27 @@ struct Terminal(Mutex<File>);
 impl Approver for Terminal {
     async fn approve(&self, request: &ApprovalRequest) -> Decision {
         let terminal = self.0.lock().await;
-        if !claim(&terminal) {
+        if !is_in_foreground(&terminal) {
             return Decision::Unanswered;
         }
-        let mut prompt = Prompt { terminal: &terminal, open: true };
+        // What was typed before the question appeared is no answer to it.
+        if tcflush(&*terminal, QueueSelector::IFlush).is_err() {
+            return Decision::Unanswered;
+        }
+        let mut prompt = Prompt { terminal: &terminal, is_answered: false };
         prompt.ask(request).await.unwrap_or(Decision::Unanswered)
     }
 }
 
-/// Drops what was typed ahead, which is no answer. A background job cannot ask: reading would suspend it.
-#[expect(unsafe_code, reason = "std has no terminal control")]
-fn claim(terminal: &File) -> bool {
-    let descriptor = terminal.as_raw_fd();
-    // SAFETY: these calls take no pointers, and the descriptor is open while it is borrowed.
-    unsafe { libc::tcgetpgrp(descriptor) == libc::getpgrp() && libc::tcflush(descriptor, libc::TCIFLUSH) == 0 }
+/// Whether this process has the terminal. A shell's background job does not, and reading would suspend it.
+fn is_in_foreground(terminal: &File) -> bool {
+    tcgetpgrp(terminal).is_ok_and(|group| group == getpgrp())
 }
 
+/// One question on the terminal. If it is dropped unanswered, it says so.
 struct Prompt<'a> {
     terminal: &'a File,
-    open: bool,
+    is_answered: bool,
 }
 
 impl Prompt<'_> {
@@ -55,7 +61,7 @@ impl Prompt<'_> {
         loop {
             self.show(CHOICES).await?;
             if let Some(decision) = decision(&self.line().await?) {
-                self.open = false;
+                self.is_answered = true;
                 return Ok(decision);
             }
         }
@@ -64,18 +70,20 @@ impl Prompt<'_> {
     async fn show(&mut self, text: &str) -> io::Result<()> {
         let mut rest = text.as_bytes();
         while !rest.is_empty() {
-            rest = &rest[when_ready(|| self.terminal.write(rest)).await?..];
+            let written = when_ready(|| self.terminal.write(rest)).await?;
+            rest = &rest[written..];
         }
         Ok(())
     }
 
     async fn line(&mut self) -> io::Result<String> {
-        let (mut line, mut byte) = (String::new(), [0]);
+        let mut line = String::new();
+        let mut byte = [0];
         loop {
             when_ready(|| self.terminal.read(&mut byte)).await?;
             match byte {
                 [b'\n' | b'\r'] => return Ok(line),
-                [byte] if line.len() < MAX_ANSWER => line.push(byte.into()),
+                [byte] if line.len() < MAX_ANSWER_BYTES => line.push(byte.into()),
                 _ => {}
             }
         }
@@ -84,12 +92,13 @@ impl Prompt<'_> {
 
 impl Drop for Prompt<'_> {
     fn drop(&mut self) {
-        if self.open {
+        if !self.is_answered {
             _ = self.terminal.write(b"\nNo answer, so it does not run.\n");
         }
     }
 }
 
+/// Repeats a read or a write until the terminal takes it.
 async fn when_ready(mut transfer: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
     loop {
         match transfer() {
@@ -102,22 +111,12 @@ async fn when_ready(mut transfer: impl FnMut() -> io::Result<usize>) -> io::Resu
     }
 }
 
-/// The whole action is shown. The reason comes after it, so that a long one cannot push it off the screen.
+/// Words the question. The whole action is shown, and the reason after it, so that a long action cannot push the reason
+/// off the screen.
 fn question(request: &ApprovalRequest) -> String {
-    let action: String = request.action.split('\n').map(|line| format!("  | {}\n", visible(line))).collect();
+    let action = quoted_block(&request.action);
     let [agent, reason, key] = [&request.agent, &request.reason, &request.key].map(|text| visible(text));
     format!("\nAgent {agent} wants to run:\n{action}This needs approval ({key}): {reason}.\n")
-}
-
-/// Spells out what could move the cursor, reorder the text or hide in it.
-fn visible(text: &str) -> String {
-    let is_hidden = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{61C}' | '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{206F}' | '\u{FEFF}')
-    };
-    text.chars()
-        .map(|character| if is_hidden(character) { character.escape_default().to_string() } else { character.into() })
-        .collect()
 }
 
 fn decision(answer: &str) -> Option<Decision> {
@@ -137,7 +136,8 @@ mod tests {
     #[test]
     fn a_command_cannot_redraw_the_question() {
         let request = ApprovalRequest::new("main", "a\r\u{1b}[2K\u{9b}界\u{202E}\nb", "it bites", "teeth");
-        let shown = "\nAgent main wants to run:\n  | a\\r\\u{1b}[2K\\u{9b}界\\u{202e}\n  | b\nThis needs approval (teeth): it bites.\n";
+        let shown = "\nAgent main wants to run:\n  | a\\r\\u{1b}[2K\\u{9b}界\\u{202e}\n  | b\n\
+                     This needs approval (teeth): it bites.\n";
         assert_eq!(question(&request), shown);
     }
 }

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use serde_json::Value;
 use toolyard_dispatch::{Call, Hook};
-use toolyard_protocol::{ToolError, ToolResult, tool_error};
-use toolyard_registry::{BoxError, CallContext, async_trait};
+use toolyard_protocol::{ErrorKind, ToolError, ToolResult, tool_error};
+use toolyard_registry::{BoxError, CallContext, Fact, async_trait};
 
-use super::{mcp, print};
-use crate::{Runtime, RuntimeBuilder, Settings};
+use super::output::print;
+use crate::{RuntimeBuilder, Settings};
 
 const MAX_STDIN_BYTES: u64 = 64 << 20;
 
@@ -22,34 +22,32 @@ pub(super) struct Args {
     arguments: String,
 }
 
-/// The program ends with the call, so nothing can go on in the background.
+/// Keeps jobs and sub-agents out of the background, since the program ends with its one call.
 pub(super) fn prepare(builder: RuntimeBuilder, settings: &mut Settings) -> RuntimeBuilder {
     settings.delegation.background = false;
     builder.hook(ForegroundOnly)
 }
 
-pub(super) async fn run(args: Args, runtime: &Runtime, context: CallContext) -> Result<ExitCode, BoxError> {
-    let output = call(args, runtime, &context).await.unwrap_or_else(Into::into);
-    print(&output.to_json())?;
+pub(super) async fn run(args: Args, context: CallContext) -> Result<ExitCode, BoxError> {
+    let context = context.foreground_only();
+    let output = call(args, &context).await.unwrap_or_else(Into::into);
+    let text = context.results().render(&output);
+    print(text.strip_suffix('\n').unwrap_or(&text))?;
     if !output.attachments.is_empty() {
         tracing::warn!("the result's attachments are not printed; an MCP client of `toolyard mcp serve` gets them");
     }
     Ok(if output.is_error() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-async fn call(args: Args, runtime: &Runtime, context: &CallContext) -> ToolResult {
-    let prepare = async {
-        let text = match args.arguments.as_str() {
-            "-" => tokio::task::spawn_blocking(read_stdin).await??,
-            _ => args.arguments,
-        };
-        let arguments = parse(&text)?;
-        mcp::before_call(runtime, &args.tool, &arguments).await?;
-        Ok::<_, ToolError>(arguments)
-    };
-    let prepared = context.cancellation().run_until_cancelled(prepare).await;
-    let arguments = prepared.ok_or_else(|| tool_error("The call was cancelled. It had not started."))??;
-    Ok(context.invoke(&args.tool, arguments).await)
+async fn call(args: Args, context: &CallContext) -> ToolResult {
+    let mut text = args.arguments;
+    if text == "-" {
+        let reading =
+            context.cancellation().run_until_cancelled(async { tokio::task::spawn_blocking(read_stdin).await? }).await;
+        let cancelled = || tool_error("The call was cancelled. It had not started.").with_kind(ErrorKind::Cancelled);
+        text = reading.ok_or_else(cancelled)??;
+    }
+    Ok(context.invoke(&args.tool, parse(&text)?).await)
 }
 
 fn read_stdin() -> Result<String, ToolError> {
@@ -67,13 +65,14 @@ fn parse(text: &str) -> Result<Value, ToolError> {
     })
 }
 
+/// Refuses to start a job for a caller who will not be there to follow it.
 struct ForegroundOnly;
 
 #[async_trait]
 impl Hook for ForegroundOnly {
     async fn before(&self, call: &Call) -> Result<(), ToolError> {
-        let top_level = call.context().agent().ancestors().next().is_none();
-        if top_level && call.name() == "terminal" && call.arguments()["background"] == true {
+        let starts_job = call.entry().has(Fact::StartsJobs) && call.arguments()["background"] == true;
+        if starts_job && !call.context().may_start_jobs() {
             return Err(tool_error(
                 "`toolyard call` ends when the call returns, and a background process would end with it. \
                  Leave out `background`, or use `toolyard mcp serve`.",

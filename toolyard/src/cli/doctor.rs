@@ -5,18 +5,22 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use toolyard_delegate::{conversations, model};
 use toolyard_dispatch::guard::ApprovalMode;
-use toolyard_environments::{Pool, Script};
+use toolyard_environments::{Finding, Pool, Script, Verdict};
 use toolyard_mcp::{HttpServer, ServeError, ServerState};
+use toolyard_protocol::ToolError;
 use toolyard_registry::{BoxError, CallContext};
 
-use super::mcp::LISTING_PATIENCE;
-use super::print;
+use super::flags::Provenance;
+use super::output::print;
 use crate::Runtime;
 
-/// A program, and what is lost without it.
+/// An outside server that takes longer than this to start is left out of a listing that does not name it.
+const LISTING_PATIENCE: Duration = Duration::from_secs(15);
+/// Each program that tools use, and what is lost without it.
 const PROGRAMS: [(&str, &str); 2] =
     [("python3", "execute_code needs it"), ("rg", "search_files is slower without it; install ripgrep")];
 
@@ -31,7 +35,7 @@ impl Report {
         line("ok", subject, detail)
     }
 
-    /// For something optional that is missing.
+    /// Reports something that is worth knowing and is no failure, such as an optional program that is missing.
     fn note(&self, subject: &str, detail: impl Display) -> io::Result<()> {
         line("note", subject, detail)
     }
@@ -51,11 +55,15 @@ pub(super) fn report_wrong_settings(cause: &BoxError) -> Result<ExitCode, BoxErr
     Ok(ExitCode::FAILURE)
 }
 
-/// The first of `notes` says where the settings came from.
-pub(super) async fn run(runtime: &Runtime, context: CallContext, notes: &[String]) -> Result<ExitCode, BoxError> {
+/// Runs every check, and fails if any of them does.
+pub(super) async fn run(
+    runtime: &Runtime,
+    context: CallContext,
+    provenance: &Provenance,
+) -> Result<ExitCode, BoxError> {
     let mut report = Report::default();
     let checks = async {
-        check_settings(&mut report, runtime, notes)?;
+        check_settings(&mut report, runtime, provenance)?;
         check_backend(&mut report, &runtime.host().require()?, &context).await?;
         check_agents(&mut report, runtime).await?;
         check_tokens(&mut report, runtime).await?;
@@ -67,9 +75,11 @@ pub(super) async fn run(runtime: &Runtime, context: CallContext, notes: &[String
     Ok(if report.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn check_settings(report: &mut Report, runtime: &Runtime, notes: &[String]) -> io::Result<()> {
-    notes.iter().take(1).try_for_each(|origin| report.works("settings", origin))?;
-    notes.iter().skip(1).try_for_each(|note| report.note("settings", note))?;
+fn check_settings(report: &mut Report, runtime: &Runtime, provenance: &Provenance) -> io::Result<()> {
+    report.works("settings", &provenance.origin)?;
+    for note in &provenance.notes {
+        report.note("settings", note)?;
+    }
     let home = runtime.host().home();
     match try_writing(home) {
         Ok(()) => report.works("home", home.display())?,
@@ -84,7 +94,7 @@ fn check_settings(report: &mut Report, runtime: &Runtime, notes: &[String]) -> i
     }
 }
 
-/// A home that does not exist yet is judged by the folder it would be made in.
+/// Checks that the home folder can be written to. One that does not exist yet is judged by its nearest ancestor.
 fn try_writing(home: &Path) -> io::Result<()> {
     let nearest = home.ancestors().find(|folder| folder.exists()).unwrap_or(home);
     let probe = nearest.join(format!(".toolyard-doctor-{}", std::process::id()));
@@ -93,16 +103,21 @@ fn try_writing(home: &Path) -> io::Result<()> {
 }
 
 async fn check_backend(report: &mut Report, pool: &Pool, context: &CallContext) -> io::Result<()> {
-    let others = Pool::backend_names().collect::<Vec<_>>().join(", ");
+    let others = pool.backends().names().join(", ");
     report.works("backends", format!("{others}; check another with --backend NAME"))?;
+    for Finding { subject, verdict, detail, .. } in pool.provider().examine().await {
+        match verdict {
+            Verdict::Works => report.works(&subject, detail)?,
+            Verdict::Fails => report.fails(&subject, detail)?,
+            _ => report.note(&subject, detail)?,
+        }
+    }
     let place = pool.provider().place();
-    let (directory, found) = match survey(pool, context).await {
+    let Survey { directory, bash_version, paths } = match survey(pool, context).await {
         Ok(survey) => survey,
         Err(cause) => return report.fails("backend", format!("{place}: {cause}")),
     };
-    let mut lines = found.lines();
-    report.works("backend", format!("{place}: bash {} in {directory}", lines.next().unwrap_or_default()))?;
-    let paths: Vec<_> = lines.collect();
+    report.works("backend", format!("{place}: bash {bash_version} in {directory}"))?;
     for (program, loss) in PROGRAMS {
         match paths.iter().find(|path| path.rsplit('/').next() == Some(program)) {
             Some(path) => report.works(program, path)?,
@@ -112,15 +127,25 @@ async fn check_backend(report: &mut Report, pool: &Pool, context: &CallContext) 
     Ok(())
 }
 
-/// Runs a real command, and returns its directory and what it printed: bash's version, then each program found.
-async fn survey(pool: &Pool, context: &CallContext) -> Result<(String, String), String> {
-    pool.probe().await.map_err(|cause| cause.to_string())?;
+/// What was found where commands run.
+struct Survey {
+    directory: String,
+    bash_version: String,
+    /// The path of each of the [`PROGRAMS`] that is installed.
+    paths: Vec<String>,
+}
+
+/// Runs a real command on the backend.
+async fn survey(pool: &Pool, context: &CallContext) -> Result<Survey, ToolError> {
+    pool.probe().await?;
     let context = context.clone().with_progress(|step| drop(line("", "backend", step)));
-    let shell = pool.shell_for(&context).await.map_err(|cause| cause.to_string())?;
+    let shell = pool.shell_for(&context).await?;
     let programs = PROGRAMS.map(|(program, _)| program).join(" ");
     let script = Script::new(format!("echo $BASH_VERSION; type -P {programs}")).for_call(&context);
-    let outcome = shell.execute(script).await.map_err(|cause| cause.to_string())?;
-    Ok((shell.directory(), outcome.output))
+    let outcome = shell.execute(script).await?;
+    let mut lines = outcome.output.lines().map(String::from);
+    let bash_version = lines.next().unwrap_or_default();
+    Ok(Survey { directory: shell.directory(), bash_version, paths: lines.collect() })
 }
 
 async fn check_agents(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
@@ -130,7 +155,8 @@ async fn check_agents(report: &mut Report, runtime: &Runtime) -> io::Result<()> 
         Some(Err(cause)) => report.fails("model", cause)?,
         None => {}
     }
-    let is_used = runtime.settings().conversations.record || host.registry().get("conversations_list").is_some();
+    let has_watchers = host.registry().entries().iter().any(|entry| entry.toolset() == conversations::TOOLSET);
+    let is_used = runtime.settings().conversations.record || has_watchers;
     // Opening a store that does not exist would make it.
     if !is_used || !host.home().join("conversations").exists() {
         return Ok(());
@@ -141,11 +167,13 @@ async fn check_agents(report: &mut Report, runtime: &Runtime) -> io::Result<()> 
     }
 }
 
-/// Asks the server itself, which is bound to a free port of loopback and never serves.
+/// Checks the bearer tokens by giving them to a server, which is bound to a free port of loopback and never serves.
 async fn check_tokens(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
-    let (mut settings, mut source) = (runtime.settings().mcp.http.clone(), "mcp.http.tokens");
+    let mut settings = runtime.settings().mcp.http.clone();
+    let mut source = "mcp.http.tokens";
     if let Some(token) = runtime.host().variable("TOOLYARD_MCP_TOKEN") {
-        (settings.tokens, source) = (vec![token.trim().into()], "TOOLYARD_MCP_TOKEN");
+        settings.tokens = vec![token.trim().into()];
+        source = "TOOLYARD_MCP_TOKEN";
     }
     if !settings.tokens.is_empty()
         && let Err(cause @ ServeError::InvalidToken) = HttpServer::bind("0", settings).await
@@ -155,7 +183,7 @@ async fn check_tokens(report: &mut Report, runtime: &Runtime) -> io::Result<()> 
     Ok(())
 }
 
-/// Waits each server out, since only its `connect_timeout` tells a slow one from a broken one.
+/// Checks the outside servers. Each gets its whole `connect_timeout`, since only that tells slow from broken.
 async fn check_servers(report: &mut Report, runtime: &Runtime) -> io::Result<()> {
     let clients = runtime.mcp();
     if tokio::time::timeout(LISTING_PATIENCE, clients.ready()).await.is_err() {
@@ -167,7 +195,8 @@ async fn check_servers(report: &mut Report, runtime: &Runtime) -> io::Result<()>
         clients.ready().await;
     }
     for server in clients.status() {
-        let (subject, name) = (format!("mcp-{}", server.name), &server.name);
+        let name = &server.name;
+        let subject = format!("mcp-{name}");
         match server.state {
             ServerState::Connected => {
                 report.works(&subject, format!("{} tools over {}", server.tools, server.transport))?
@@ -179,7 +208,9 @@ async fn check_servers(report: &mut Report, runtime: &Runtime) -> io::Result<()>
             }
             _ => report.fails(&subject, server.detail.as_deref().unwrap_or("not connected"))?,
         }
-        server.warnings.iter().try_for_each(|warning| report.note(&subject, warning))?;
+        for warning in &server.warnings {
+            report.note(&subject, warning)?;
+        }
     }
     Ok(())
 }

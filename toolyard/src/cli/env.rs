@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use toolyard_environments::{Error, Pool, Provider, SandboxInfo};
+use toolyard_environments::{Capability, Error, Pool, Provider, SandboxInfo};
 use toolyard_registry::{BoxError, CallContext};
 
-use super::print;
+use super::output::{print, table};
 use crate::Runtime;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ impl Action {
 pub(super) async fn run(args: Args, runtime: &Runtime, context: CallContext) -> Result<ExitCode, BoxError> {
     let pool: Pool = runtime.host().require()?;
     let work = async {
-        if pool.capabilities().host {
+        if pool.capabilities().has(Capability::HostFiles) {
             Ok(on_every_backend(&pool, args.action).await)
         } else {
             args.action.apply(&**pool.provider()).await
@@ -48,20 +48,23 @@ pub(super) async fn run(args: Args, runtime: &Runtime, context: CallContext) -> 
     print(&match args.action {
         _ if args.json => serde_json::to_string_pretty(&sandboxes)?,
         Action::List if sandboxes.is_empty() => "No sandboxes.".into(),
-        Action::List => table(&sandboxes),
+        Action::List => as_table(&sandboxes),
         Action::Prune if sandboxes.is_empty() => "Nothing to remove.".into(),
-        Action::Prune => {
-            sandboxes.iter().map(|one| format!("removed {} {}", one.backend, one.id)).collect::<Vec<_>>().join("\n")
-        }
+        Action::Prune => as_removals(&sandboxes),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Most machines lack most backends, so a failure is only a note.
+/// Applies the action to every backend. Most machines lack most backends, so a failure is only a note.
 async fn on_every_backend(pool: &Pool, action: Action) -> Vec<SandboxInfo> {
-    let (mut sandboxes, mut failed) = (Vec::new(), Vec::new());
-    for name in Pool::backend_names() {
-        match async { action.apply(&*pool.provider_named(name)?).await }.await {
+    let mut sandboxes = Vec::new();
+    let mut failed = Vec::new();
+    for name in pool.backends().names() {
+        let outcome = match pool.provider_named(name) {
+            Ok(provider) => action.apply(&*provider).await,
+            Err(cause) => Err(cause),
+        };
+        match outcome {
             Ok(found) => sandboxes.extend(found),
             Err(_) => failed.push(name),
         }
@@ -72,16 +75,18 @@ async fn on_every_backend(pool: &Pool, action: Action) -> Vec<SandboxInfo> {
     sandboxes
 }
 
-fn table(sandboxes: &[SandboxInfo]) -> String {
+fn as_table(sandboxes: &[SandboxInfo]) -> String {
     let mut rows = vec![["BACKEND", "ID", "TASK", "STATE", "IN USE", "IMAGE"].map(String::from)];
-    rows.extend(sandboxes.iter().map(|one| {
-        let in_use = if one.in_use { "yes" } else { "no" };
-        [&one.backend, &one.id, &one.task, &one.state, in_use, &one.image]
-            .map(|cell: &str| cell.replace(char::is_control, " "))
-    }));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: [usize; 6] = std::array::from_fn(width);
-    let line =
-        |row: &[String; 6]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+    for SandboxInfo { backend, id, task, state, in_use, image, .. } in sandboxes {
+        let in_use = if *in_use { "yes" } else { "no" };
+        let cells: [&str; 6] = [backend, id, task, state, in_use, image];
+        rows.push(cells.map(|cell| cell.replace(char::is_control, " ")));
+    }
+    table(&rows)
+}
+
+fn as_removals(sandboxes: &[SandboxInfo]) -> String {
+    let lines: Vec<String> =
+        sandboxes.iter().map(|sandbox| format!("removed {} {}", sandbox.backend, sandbox.id)).collect();
+    lines.join("\n")
 }

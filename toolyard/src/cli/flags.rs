@@ -5,15 +5,21 @@ use std::path::{Path, PathBuf};
 
 use toolyard_registry::BoxError;
 
+use super::allowances::Allowances;
 use crate::Settings;
 use crate::settings::{Layers, default_home, expand_home, process_variables, variable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub(super) struct Flags {
-    /// Where commands run: local, docker, ssh, apptainer, modal or daytona [env: TERMINAL_ENV]
+    /// Where commands run: local, confined, docker, ssh, apptainer, kubernetes, modal or daytona [env: TERMINAL_ENV]
     #[arg(long, global = true, value_name = "NAME")]
     backend: Option<String>,
+    /// Work on this folder: shells start in it, or in a copy of it, on every backend [env: TOOLYARD_PROJECT]
+    #[arg(long, global = true, value_name = "DIR")]
+    project: Option<String>,
+    #[command(flatten)]
+    allowances: Allowances,
     /// Enable only these toolsets, separated by commas [env: TOOLYARD_TOOLSETS]
     #[arg(long, global = true, value_name = "NAMES")]
     toolsets: Vec<String>,
@@ -23,6 +29,9 @@ pub(super) struct Flags {
     /// What happens to a dangerous command [env: TOOLYARD_APPROVALS]
     #[arg(long, global = true, value_name = "MODE", value_parser = ["ask", "deny", "off"])]
     approvals: Option<String>,
+    /// How `call`, `run` and `mcp serve` write results: as JSON or as plain text [env: TOOLYARD_RESULTS]
+    #[arg(long, global = true, value_name = "FORM", value_parser = ["json", "text"])]
+    results: Option<String>,
     /// Read this file in place of config.toml in TOOLYARD_HOME [env: TOOLYARD_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -40,15 +49,24 @@ pub(super) struct Flags {
     provider: Option<String>,
 }
 
+/// What a runtime is built from.
 pub(super) struct Loaded {
     pub(super) home: PathBuf,
     pub(super) variables: BTreeMap<String, String>,
     pub(super) settings: Settings,
-    /// Remarks for `doctor`.
+    pub(super) provenance: Provenance,
+}
+
+/// What `doctor` says about the settings.
+pub(super) struct Provenance {
+    /// Where they were read from.
+    pub(super) origin: String,
+    /// Remarks on settings that were accepted and do nothing.
     pub(super) notes: Vec<String>,
 }
 
 impl Flags {
+    /// Reads the settings, with the flags over the variables and the variables over the file.
     pub(super) fn load(&self) -> Result<Loaded, BoxError> {
         let variables = process_variables();
         let home = default_home(&variables)?;
@@ -56,17 +74,27 @@ impl Flags {
         let list = |names: &[String]| (!names.is_empty()).then(|| names.join(","));
         for (flag, key, text) in [
             ("--backend", "terminal.backend", &self.backend),
+            ("--project", "project", &self.project),
             ("--toolsets", "toolsets", &list(&self.toolsets)),
             ("--disable-toolsets", "disabled_toolsets", &list(&self.disable_toolsets)),
             ("--approvals", "approvals.mode", &self.approvals),
+            ("--results", "results", &self.results),
             ("--model", "delegation.model", &self.model),
             ("--base-url", "delegation.base_url", &self.base_url),
             ("--provider", "delegation.provider", &self.provider),
         ] {
-            text.iter().for_each(|text| layers.set(flag, key, text));
+            if let Some(text) = text {
+                layers.set(flag, key, text);
+            }
         }
         let mut settings = layers.settings()?;
-        if let Some(file) = self.mcp_config.as_deref().or(variable(&variables, "TOOLYARD_MCP_CONFIG").map(Path::new)) {
+        self.allowances.add_to(&mut settings.terminal)?;
+        // A confined command that could change these files could lift its own rules at the next start.
+        for file in [&self.config, &self.mcp_config].into_iter().flatten() {
+            settings.terminal.confined_read_only.push(std::path::absolute(expand_home(file, &variables)?)?);
+        }
+        let named_by_variable = variable(&variables, "TOOLYARD_MCP_CONFIG").map(Path::new);
+        if let Some(file) = self.mcp_config.as_deref().or(named_by_variable) {
             settings.mcp_servers.extend(toolyard_mcp::read_mcp_config(&expand_home(file, &variables)?)?);
         }
         let origin = match &layers.file {
@@ -76,7 +104,6 @@ impl Flags {
             }
             None => format!("the defaults; there is no {}", home.join("config.toml").display()),
         };
-        let notes = [origin].into_iter().chain(layers.notes).collect();
-        Ok(Loaded { home, variables, settings, notes })
+        Ok(Loaded { home, variables, settings, provenance: Provenance { origin, notes: layers.notes } })
     }
 }

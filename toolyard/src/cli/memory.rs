@@ -1,16 +1,34 @@
-//! Tunes the allocator for a program that does nearly all its work on one thread.
+//! Tunes glibc's allocator, which by default keeps a heap for each thread and is slow to give memory back.
 
-/// glibc would keep a heap for each helper thread, and stop returning large blocks once it has freed one.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[expect(unsafe_code, reason = "only libc can tune its allocator")]
-pub(super) fn keep_the_heap_small() {
-    // SAFETY: mallopt takes no pointers, and no other thread exists yet.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
+mod glibc {
+    use libc::{M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, c_int};
+
+    /// Keeps one heap, and returns large blocks to the system as soon as they are freed.
+    pub(in crate::cli) fn tune_for_one_thread() {
+        set(M_ARENA_MAX, 1);
+        set(M_MMAP_THRESHOLD, 256 << 10);
+        set(M_TRIM_THRESHOLD, 512 << 10);
+    }
+
+    /// Keeps a heap for each processor, where glibc would allow eight, which short-lived helper threads then fill.
+    pub(in crate::cli) fn tune_for_many_threads() {
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        set(M_ARENA_MAX, processors.try_into().unwrap_or(c_int::MAX));
+    }
+
+    #[expect(unsafe_code, reason = "only libc can tune its allocator")]
+    fn set(parameter: c_int, value: c_int) {
+        // SAFETY: mallopt takes no pointers, and the program calls this before it starts a second thread.
+        unsafe { libc::mallopt(parameter, value) };
     }
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(super) use glibc::{tune_for_many_threads, tune_for_one_thread};
+
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub(super) fn keep_the_heap_small() {}
+pub(super) fn tune_for_one_thread() {}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub(super) fn tune_for_many_threads() {}

@@ -8,16 +8,42 @@ use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolyard_registry::{BoxError, CancellationToken};
 
-/// A little longer than dispatch gives a cancelled handler.
-const GRACE: Duration = Duration::from_secs(12);
+/// How long a command has to wind up after a signal. Dispatch gives a cancelled handler 10 s, and an MCP server then
+/// needs a moment to send its last answers.
+const GRACE: Duration = Duration::from_secs(14);
 
-pub(super) struct Signals(Vec<(SignalKind, Signal)>);
+/// The signals that ask the program to end.
+pub(super) struct Signals {
+    listeners: Vec<Listener>,
+    /// Set for a command that drains on SIGTERM, with how long that may take.
+    drain: Option<(Drain, Duration)>,
+}
+
+/// The service whose token is cancelled when an HTTP server is to take no new calls.
+#[derive(Clone, Default)]
+pub(super) struct Drain(pub(super) CancellationToken);
+
+struct Listener {
+    kind: SignalKind,
+    stream: Signal,
+}
 
 impl Signals {
     pub(super) fn listen() -> io::Result<Self> {
-        let hangup = (!hangup_is_ignored()).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-        kinds.map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        if !hangup_is_ignored() {
+            kinds.push(SignalKind::hangup());
+        }
+        let mut listeners = Vec::new();
+        for kind in kinds {
+            listeners.push(Listener { kind, stream: signal(kind)? });
+        }
+        Ok(Self { listeners, drain: None })
+    }
+
+    /// Makes SIGTERM ask the command to drain, and cancel it only if it has not ended after `time`.
+    pub(super) fn drain_on_sigterm(&mut self, time: Duration) -> Drain {
+        self.drain.insert((Drain::default(), time)).0.clone()
     }
 
     /// Runs a command. After a signal it has until the grace ends, or a second signal comes, to wind up,
@@ -32,34 +58,44 @@ impl Signals {
             outcome = &mut command => return outcome,
             received = self.next() => received,
         };
+        let code = u8::try_from(128 + received.as_raw_value()).map_or(ExitCode::FAILURE, ExitCode::from);
+        if let Some((Drain(drain), time)) = self.drain.take().filter(|_| received == SignalKind::terminate()) {
+            drain.cancel();
+            tokio::select! {
+                _ = &mut command => return Ok(code),
+                () = tokio::time::sleep(time) => {}
+                _ = self.next() => {}
+            }
+        }
         cancellation.cancel();
         tokio::select! {
             _ = tokio::time::timeout(GRACE, command) => {}
             _ = self.next() => {}
         }
-        Ok(u8::try_from(128 + received.as_raw_value()).map_or(ExitCode::FAILURE, ExitCode::from))
+        Ok(code)
     }
 
     /// Runs the clean-up through one signal, since MCP clients send one soon after they close stdin. A second ends it.
     pub(super) async fn outlast(&mut self, clean_up: impl Future<Output = ()>) {
-        let insisted = async {
+        let second_signal = async {
             self.next().await;
             tracing::warn!("still ending what was started; one more signal leaves it as it is");
             self.next().await;
         };
         tokio::select! {
             () = clean_up => {}
-            () = insisted => {}
+            () = second_signal => {}
         }
     }
 
     async fn next(&mut self) -> SignalKind {
-        let (_, index, _) = select_all(self.0.iter_mut().map(|(_, stream)| Box::pin(stream.recv()))).await;
-        self.0[index].0
+        let arrivals = self.listeners.iter_mut().map(|listener| Box::pin(listener.stream.recv()));
+        let (_, index, _) = select_all(arrivals).await;
+        self.listeners[index].kind
     }
 }
 
-/// Under `nohup` it is, and a handler would undo that.
+/// Whether the program was started with SIGHUP ignored, as under `nohup`. Listening for it would undo that.
 #[expect(unsafe_code, reason = "only libc can read a signal's disposition")]
 fn hangup_is_ignored() -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only writes the current one to it.

@@ -1,8 +1,11 @@
 use std::collections::BTreeMap;
 
-use toolyard_dispatch::guard::ApprovalMode;
+use toolyard_dispatch::guard::{self, ApprovalMode, CronMode};
+use toolyard_registry::ResultFormat;
+use toolyard_toolsets::{SearchMode, SearchSettings};
 
-use super::{Layers, Settings};
+use super::layers::Layers;
+use super::sections::{OutputSettings, Settings};
 
 fn layers(file: impl AsRef<[u8]>, variables: &[(&str, &str)]) -> Result<Layers, String> {
     let home = tempfile::tempdir().unwrap();
@@ -68,7 +71,13 @@ fn what_is_wrong_in_a_file_is_named() {
         ("[terminal]\ntimeout = 'soon'", "`terminal.timeout`: invalid type: string \"soon\", expected a whole number"),
         ("[terminal]\ntimeout = 0", "`terminal.timeout` is 0; use 1 to"),
         ("[terminal]\ndaemon_term_grace_seconds = -1", "`terminal.daemon_term_grace_seconds` is -1"),
-        ("[approvals]\nmode = 'never'", "`approvals.mode`"),
+        ("[terminal]\nyield_after = -1", "`terminal.yield_after` is -1"),
+        ("[approvals]\nmode = 'never'", "`approvals.mode` cannot be `never`. The choices are: ask, deny, off."),
+        ("[approvals]\nmode = 'smart'", "That mode of Hermes is `ask` here."),
+        ("results = 'txt'", "`results` cannot be `txt`. Did you mean `text`? The choices are: json, text."),
+        ("[custom_toolsets.mine]\ntool = []", "`custom_toolsets.mine.tool` is not a setting. Did you mean `tools`?"),
+        ("[tools]\nzzzz = 1", "`tools.zzzz` is not a setting. The settings there are: tool_search."),
+        ("toolsets = ['file', 3]", "`toolsets[1]`: invalid type: integer `3`, expected a string"),
         ("[tools.tool_search]\nenabled = 'maybe'", "`tools.tool_search.enabled`"),
         ("[custom_toolsets.all]", "custom_toolsets.all"),
         ("terminal = []", "`terminal` is a section"),
@@ -82,6 +91,19 @@ fn what_is_wrong_in_a_file_is_named() {
     assert!(load("#".repeat(2 << 20), &[]).unwrap_err().contains("1 MiB"));
     assert!(load(format!("a = {}", "[".repeat(100_000)), &[]).unwrap_err().contains("not valid TOML"));
     assert!(!load("[delegation]\napi_key = made-up-key", &[]).unwrap_err().contains("made-up"));
+}
+
+#[cfg(feature = "mcp")]
+#[test]
+fn what_is_wrong_inside_an_optional_table_is_named() {
+    for (file, wanted) in [
+        ("[mcp_servers.a.oauth]\nclientid = 'x'", "is not a setting. Did you mean `client_id`?"),
+        ("[mcp_servers.a]\ntransport = 'stdoi'", "cannot be `stdoi`. Did you mean `stdio`?"),
+        ("[mcp_servers.a]\ntype = 'pigeon'", "`mcp_servers.a.type`: unknown variant `pigeon`"),
+    ] {
+        let refusal = load(file, &[]).unwrap_err();
+        assert!(refusal.contains(wanted), "{refusal}");
+    }
 }
 
 #[test]
@@ -104,4 +126,36 @@ fn keys_of_hermes_that_do_nothing_here_are_accepted_and_noted() {
     assert!(layers.settings().is_ok());
     let wanted = ["`terminal.persistent_shell`", "TERMINAL_SSH_PERSISTENT"];
     assert_eq!(layers.notes, wanted.map(|key| format!("{key} has no effect: shell state always persists")));
+}
+
+#[test]
+fn the_builder_methods_set_what_the_file_sets() {
+    let approvals = guard::Settings::default()
+        .with_mode(ApprovalMode::Deny)
+        .with_timeout(5.try_into().unwrap())
+        .with_cron_mode(CronMode::Approve)
+        .denying("npm publish");
+    let built = Settings::default()
+        .with_toolsets(["coding"])
+        .without_toolsets(["web"])
+        .with_results(ResultFormat::Text)
+        .with_approvals(approvals)
+        .with_tool_output(OutputSettings::default().with_max_bytes(700).with_max_lines(8).with_max_line_length(9))
+        .with_tool_search(
+            SearchSettings::default().with_mode(SearchMode::On).with_threshold(2.0, 300).with_limits(4, 6),
+        );
+    let file = "
+        toolsets = ['coding']
+        disabled_toolsets = ['web']
+        results = 'text'
+        approvals = { mode = 'deny', timeout = 5, cron_mode = 'approve', deny = ['npm publish'] }
+        tool_output = { max_bytes = 700, max_lines = 8, max_line_length = 9 }
+        [tools.tool_search]
+        enabled = 'on'
+        threshold_pct = 2.0
+        context_tokens = 300
+        search_default_limit = 4
+        max_search_limit = 6
+    ";
+    assert_eq!(format!("{built:?}"), format!("{:?}", Settings::from_toml(file).unwrap()));
 }

@@ -1,46 +1,51 @@
-//! Sets up sub-agents and the conversation store.
+//! Makes the tools for plans, sub-agents and conversations.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use toolyard_delegate::conversations::{self, ConversationStore};
-use toolyard_delegate::{AgentRunner, model::Model};
-use toolyard_registry::{BoxError, Host};
+use toolyard_delegate::{Dependencies, conversations};
+use toolyard_registry::{BoxError, Entry, Host};
 use toolyard_toolsets::Toolsets;
 
-use crate::{RuntimeBuilder, Settings};
+use super::parts::Parts;
+use crate::settings::Settings;
 
-impl RuntimeBuilder {
-    /// Uses this model in place of the one in the settings.
-    pub fn model(self, model: Arc<dyn Model>) -> Self {
-        self.service(model)
+/// Makes `todo` and `delegate_task`, and the conversation tools if the settings ask for them.
+pub(super) fn tools(
+    host: &Host,
+    settings: &Settings,
+    toolsets: &Toolsets,
+    parts: &Parts,
+) -> Result<Vec<Entry>, BoxError> {
+    let mut delegation = settings.delegation.clone();
+    delegation.context_tokens =
+        delegation.context_tokens.or(settings.tools.tool_search.context_tokens.filter(|tokens| *tokens > 0));
+    let mut dependencies = Dependencies::new(delegation, settings.conversations.clone());
+    if let Some(model) = &parts.model {
+        dependencies = dependencies.with_model(Arc::clone(model));
     }
-
-    /// Runs sub-agents with the host's own loop, in place of the built-in one.
-    pub fn agent_runner(self, runner: Arc<dyn AgentRunner>) -> Self {
-        self.service(runner)
+    if let Some(runner) = &parts.agent_runner {
+        dependencies = dependencies.with_runner(Arc::clone(runner));
     }
-
-    /// Keeps conversations in this store, in place of SQLite.
-    pub fn conversation_store(self, store: Arc<dyn ConversationStore>) -> Self {
-        self.service(store)
+    if let Some(store) = &parts.conversation_store {
+        dependencies = dependencies.with_store(Arc::clone(store));
     }
+    let mut tools = toolyard_delegate::tools(host, dependencies)?;
+    if names_conversations(settings, toolsets) {
+        tools.extend(conversations::tools());
+    }
+    Ok(tools)
 }
 
-pub(crate) fn install(host: &Arc<Host>, settings: &Settings) -> Result<(), BoxError> {
-    if names_conversations(settings, &*host.require::<Arc<Toolsets>>()?) {
-        conversations::tools().into_iter().try_for_each(|entry| host.registry().register(entry))?;
-    }
-    Ok(())
-}
-
-/// Whether an enabled toolset is `conversations` or includes it by name. `all` does not.
+/// Whether an enabled toolset is `conversations` or includes it by name. `all` does not count, because whoever has
+/// those tools can grant approvals.
 fn names_conversations(settings: &Settings, toolsets: &Toolsets) -> bool {
     let mut unvisited: Vec<&String> = settings.toolsets.iter().flatten().collect();
     let mut named = BTreeSet::new();
     while let Some(name) = unvisited.pop() {
-        if named.insert(name.as_str()) {
-            unvisited.extend(toolsets.get(name).into_iter().flat_map(|toolset| &toolset.includes));
+        let is_new = named.insert(name.as_str());
+        if is_new && let Some(toolset) = toolsets.get(name) {
+            unvisited.extend(&toolset.includes);
         }
     }
     named.contains(conversations::TOOLSET)

@@ -1,11 +1,7 @@
 //! `toolyard mcp`.
 
-mod form;
-mod login;
-mod waiting;
-
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
@@ -13,8 +9,9 @@ use toolyard_mcp::{HttpServer, ServerState, ServerStatus};
 use toolyard_registry::{BoxError, CallContext};
 use tracing::subscriber::NoSubscriber;
 
-pub(super) use self::waiting::{LISTING_PATIENCE, before_call, before_listing};
-use super::print;
+use super::output::print;
+use super::signals::Drain;
+use super::{login, parent};
 use crate::Runtime;
 
 #[derive(clap::Args)]
@@ -33,6 +30,12 @@ enum Command {
         /// Accept the bearer tokens in this file, one a line; with none, one is generated [env: TOOLYARD_MCP_TOKEN]
         #[arg(long, value_name = "FILE", requires = "http")]
         token_file: Option<PathBuf>,
+        /// Also offer a harness's tools: workspaces, exact commands, uploads and downloads
+        #[arg(long)]
+        workspaces: bool,
+        /// End when the process that started the server has ended
+        #[arg(long)]
+        exit_with_parent: bool,
     },
     /// Connect to the outside servers, and say how each stands
     List {
@@ -45,7 +48,12 @@ enum Command {
 }
 
 impl Args {
-    /// Whether the command gains from more than one thread.
+    /// Whether the command is `serve`.
+    pub(super) fn serves(&self) -> bool {
+        matches!(self.command, Command::Serve { .. })
+    }
+
+    /// Whether the command is `serve --http`.
     pub(super) fn serves_many_clients(&self) -> bool {
         matches!(self.command, Command::Serve { http: Some(_), .. })
     }
@@ -53,9 +61,15 @@ impl Args {
 
 pub(super) async fn run(args: Args, runtime: &Runtime, context: CallContext) -> Result<ExitCode, BoxError> {
     let cancellation = context.cancellation().clone();
+    if let Command::Serve { exit_with_parent: true, .. } = args.command {
+        parent::cancel_at_end(cancellation.clone());
+    }
+    if let Command::Serve { workspaces: true, .. } = args.command {
+        runtime.offer_workspace_tools();
+    }
     match args.command {
         Command::Serve { http: None, .. } => toolyard_mcp::serve_stdio(context).await?,
-        Command::Serve { http: Some(address), token_file } => {
+        Command::Serve { http: Some(address), token_file, .. } => {
             serve_http(&address, token_file, runtime, context).await?
         }
         Command::List { json } => {
@@ -81,12 +95,7 @@ async fn serve_http(
 ) -> Result<(), BoxError> {
     let mut settings = runtime.settings().mcp.http.clone();
     if let Some(path) = token_file {
-        let text = std::fs::read_to_string(&path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-        settings.tokens = lines.filter(|line| !line.is_empty()).map(String::from).collect();
-        if settings.tokens.is_empty() {
-            return Err(format!("{} holds no token; write one a line", path.display()).into());
-        }
+        settings.tokens = read_tokens(&path)?;
     } else if let Some(token) = runtime.host().variable("TOOLYARD_MCP_TOKEN") {
         settings.tokens = vec![token.trim().into()];
     }
@@ -100,7 +109,19 @@ async fn serve_http(
             "This is plain HTTP beyond loopback: put TLS in front, and list its name in mcp.http.allowed_hosts.\n";
     }
     io::stderr().write_all(notice.as_bytes())?;
-    Ok(server.serve(context).await?)
+    let Drain(drain) = runtime.host().service().unwrap_or_default();
+    Ok(server.serve_until_drained(context, drain).await?)
+}
+
+/// Reads a file of bearer tokens, which has one to a line.
+fn read_tokens(path: &Path) -> Result<Vec<String>, String> {
+    let text = std::fs::read_to_string(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let tokens: Vec<String> = lines.filter(|line| !line.is_empty()).map(String::from).collect();
+    if tokens.is_empty() {
+        return Err(format!("{} holds no token; write one a line", path.display()));
+    }
+    Ok(tokens)
 }
 
 fn as_json(servers: &[ServerStatus]) -> String {

@@ -8,15 +8,14 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 use toolyard_mcp::{Answer, Elicitor, Form};
-use toolyard_registry::{Host, async_trait};
+use toolyard_registry::async_trait;
 
 const POLL: Duration = Duration::from_millis(50);
 const MAX_LINE_BYTES: usize = 4_096;
 
-pub(super) fn offer(host: &Host) {
-    if io::stderr().is_terminal() {
-        host.provide::<Arc<dyn Elicitor>>(Arc::new(OnTerminal::default()));
-    }
+/// The elicitor, if there is a terminal to ask on.
+pub(super) fn on_terminal() -> Option<Arc<dyn Elicitor>> {
+    if io::stderr().is_terminal() { Some(Arc::new(OnTerminal::default())) } else { None }
 }
 
 #[derive(Default)]
@@ -36,26 +35,30 @@ async fn ask(form: &Form) -> io::Result<Answer> {
     // Read without blocking, so that a question that timed out does not take the answer to the next.
     let mut terminal = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty")?;
     let opening = format!("\nThe MCP server `{}` asks:\n{}\nAnswer it? [y/N] ", form.server, form.message);
-    if !truth(&prompt(&mut terminal, &opening).await?).unwrap_or(false) {
+    if !yes_or_no(&prompt(&mut terminal, &opening).await?).unwrap_or(false) {
         return Ok(Answer::Decline);
     }
     let mut values = Map::new();
     for (name, field) in form.schema["properties"].as_object().into_iter().flatten() {
-        let required = form.schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
+        let is_required = form.schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
         let mut question = label(name, field);
-        let value = loop {
+        loop {
             let typed = prompt(&mut terminal, &question).await?;
             let value = if typed.is_empty() { field.get("default").cloned() } else { parse(&typed, field) };
-            if value.is_some() || (typed.is_empty() && !required) {
-                break value;
+            if let Some(value) = value {
+                values.insert(name.clone(), value);
+                break;
+            }
+            if typed.is_empty() && !is_required {
+                break;
             }
             question = format!("That does not fit. {}", label(name, field));
-        };
-        values.extend(value.map(|value| (name.clone(), value)));
+        }
     }
     Ok(Answer::Accept(values))
 }
 
+/// Shows a question without its control characters, and reads one line.
 async fn prompt(terminal: &mut File, question: &str) -> io::Result<String> {
     let harmless = question.replace(|letter: char| letter.is_control() && letter != '\n', " ");
     io::stderr().write_all(harmless.as_bytes())?;
@@ -70,12 +73,14 @@ async fn prompt(terminal: &mut File, question: &str) -> io::Result<String> {
     }
 }
 
+/// The texts that a field, or each item of it, may have. There are none if it may have any.
 fn choices(field: &Value) -> Vec<&str> {
     let field = field.get("items").unwrap_or(field);
     let listed = ["enum", "oneOf", "anyOf"].iter().filter_map(|keyword| field[keyword].as_array()).flatten();
     listed.filter_map(|choice| choice.get("const").unwrap_or(choice).as_str()).collect()
 }
 
+/// Words the question for one field.
 fn label(name: &str, field: &Value) -> String {
     let kind = match (field["type"].as_str().unwrap_or_default(), choices(field)) {
         ("array", choices) => format!("any of {}", choices.join(", ")),
@@ -88,7 +93,7 @@ fn label(name: &str, field: &Value) -> String {
     format!("{}{about} ({kind}){default}: ", field["title"].as_str().unwrap_or(name))
 }
 
-fn truth(typed: &str) -> Option<bool> {
+fn yes_or_no(typed: &str) -> Option<bool> {
     match typed.to_ascii_lowercase().as_str() {
         "y" | "yes" | "true" => Some(true),
         "n" | "no" | "false" => Some(false),
@@ -96,23 +101,33 @@ fn truth(typed: &str) -> Option<bool> {
     }
 }
 
+/// Reads what was typed as a value of the field, or returns `None` if it does not fit.
 fn parse(typed: &str, field: &Value) -> Option<Value> {
-    let within = |size: f64, least: &str, most: &str| {
-        field[least].as_f64().is_none_or(|least| size >= least) && field[most].as_f64().is_none_or(|most| size <= most)
-    };
-    let choices = choices(field);
-    let chosen = |text: &str| (choices.is_empty() || choices.contains(&text)).then(|| Value::from(text));
     match field["type"].as_str() {
-        Some("boolean") => truth(typed).map(Value::from),
+        Some("boolean") => yes_or_no(typed).map(Value::from),
         Some("integer") => {
-            typed.parse::<i64>().ok().filter(|n| within(*n as f64, "minimum", "maximum")).map(Value::from)
+            let number: i64 = typed.parse().ok()?;
+            is_within(number as f64, &field["minimum"], &field["maximum"]).then(|| number.into())
         }
         Some("number") => {
-            typed.parse::<f64>().ok().filter(|n| n.is_finite() && within(*n, "minimum", "maximum")).map(Value::from)
+            let number: f64 = typed.parse().ok()?;
+            is_within(number, &field["minimum"], &field["maximum"]).then(|| number.into())
         }
-        Some("array") => typed.split(',').map(|item| chosen(item.trim())).collect(),
-        _ => chosen(typed).filter(|_| within(typed.chars().count() as f64, "minLength", "maxLength")),
+        Some("array") => typed.split(',').map(|item| choice(item.trim(), field)).collect(),
+        _ if is_within(typed.chars().count() as f64, &field["minLength"], &field["maxLength"]) => choice(typed, field),
+        _ => None,
     }
+}
+
+/// Whether a number is finite and within two bounds, either of which may be null.
+fn is_within(number: f64, least: &Value, most: &Value) -> bool {
+    let bounds = least.as_f64().unwrap_or(f64::MIN)..=most.as_f64().unwrap_or(f64::MAX);
+    bounds.contains(&number)
+}
+
+fn choice(text: &str, field: &Value) -> Option<Value> {
+    let choices = choices(field);
+    (choices.is_empty() || choices.contains(&text)).then(|| text.into())
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use toolyard_registry::{BoxError, Host};
 
+use super::output::print;
 use crate::Runtime;
-use crate::cli::print;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -30,7 +30,7 @@ pub(super) async fn run(args: Args, runtime: &Runtime) -> Result<(), BoxError> {
     Ok(writeln!(io::stderr(), "Signed in to `{}`.", args.name)?)
 }
 
-/// The address is already printed, so a machine with no browser loses nothing.
+/// Opens the address in the user's browser. It has been printed too, so a machine with no browser loses nothing.
 fn open_browser(host: &Host, url: &str) {
     let has_screen = host.variable("DISPLAY").or(host.variable("WAYLAND_DISPLAY")).is_some();
     let opener = if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
