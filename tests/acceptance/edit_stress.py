@@ -166,12 +166,13 @@ def misspelt(case: Case, rng: Random) -> None:
     case.sent[at] = each([(old, new)], lambda line: line.replace(word, typo))[0]
 
 
-def misremembered_edge(case: Case, rng: Random) -> None:
+def another_word_at_edge(case: Case, rng: Random) -> None:
     old, new = case.sent[at := rng.choice([0, -1])]
     need(is_long_and_unique(case) and old == new and len(WORD.findall(old or "")) >= 4)
     line = reword(old or "", rng, spare=" ".join(re.findall(r"\d+", old or "")))
     need(squash(line) not in squash(case.before() + case.string(1)))
     case.sent[at] = (line, line)
+    case.found = side(case.rows, 0)
 
 
 def reshape(case: Case, rows: list[Row]) -> None:
@@ -303,14 +304,14 @@ def after(prepare: Slip, slip: Slip) -> Slip:
 SLIPS: list[Slip] = [typography_typed, accents_decomposed, hard_space_indent, quotes_escaped, json_escaped]
 SLIPS += [html_escaped, fenced, crlf_typed, numbers_restyled, numbers_in_old_only, blank_added, all_blanks_dropped]
 SLIPS += [blanks_hold_spaces, operators_respaced, spaces_doubled, shifted_by_one, three_space_indent, stray_edges]
-SLIPS += [misspelt, misremembered_edge, breaks_escaped_beside_escapes]
+SLIPS += [misspelt, breaks_escaped_beside_escapes]
 TRAPS: list[Slip] = [other_operator, other_number, other_case, longer_name, other_string, line_gained, line_lost]
-TRAPS += [lines_swapped, two_words_wrong, short_block_wrong_word, near_twins, nested_otherwise]
+TRAPS += [lines_swapped, two_words_wrong, short_block_wrong_word, near_twins, nested_otherwise, another_word_at_edge]
 SHAPES: list[Slip] = [nested_block_added, block_wrapped, block_unwrapped, line_moved]
 SHAPES += [ends_the_file]
 INDENTS: list[Slip] = [basic.dedented, basic.over_indented, basic.tabs_vs_spaces, basic.indent_width]
 OTHERS: list[Slip] = [basic.trailing_whitespace, basic.spaces_collapsed, basic.literal_escapes, basic.crlf_file]
-OTHERS += [basic.blank_edges, basic.blank_dropped, basic.line_numbers, basic.misremembered_word]
+OTHERS += [basic.blank_edges, basic.blank_dropped, basic.line_numbers, basic.misspelled_word]
 OTHERS += [json_escaped, quotes_escaped, basic.first_indent_dropped, starts_inside_line, ends_inside_line]
 
 KINDS = [[slip] for slip in SLIPS + TRAPS]

@@ -61,7 +61,8 @@ async fn call_on_terminal(runtime: &TestRuntime, answers: &[&str]) -> anyhow::Re
     let source = format!("printf %s {arguments} | TOOLYARD_HOME={home} {program} call terminal -");
     let mut running = shell.start(Script::new(source).pty()).await?;
     let mut keyboard = running.take_stdin().unwrap();
-    let (mut screen, mut typed) = (String::new(), 0);
+    let mut screen = String::new();
+    let mut typed = 0;
     while let Output::Stdout(bytes) | Output::Stderr(bytes) = running.next().await? {
         screen += &String::from_utf8_lossy(&bytes);
         if screen.matches("[d]eny?").count() > typed && typed < answers.len() {

@@ -5,26 +5,30 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::folders;
+
 const PAGE: &str = "docs/performance.md";
 const CHART: &str = "docs/speed.svg";
 /// In the order of the table's ratio columns.
 const SERIES: [(&str, &str); 3] = [("local", "#0072b2"), ("SSH", "#e69f00"), ("Docker", "#009e73")];
+// The chart's measures, in pixels.
 const WIDTH: f64 = 760.0;
 const LEFT: f64 = 220.0;
 const TOP: f64 = 56.0;
 const BAR: f64 = 10.0;
 const ROW: f64 = 38.0;
+/// The scale runs from 1 to this power of ten.
 const DECADES: i32 = 4;
 const DECADE: f64 = 120.0;
 
 struct Row<'a> {
     name: &'a str,
-    /// Each as written and as a number.
+    /// Each backend's ratio, as the table writes it and as a number.
     ratios: Vec<(&'a str, f64)>,
 }
 
 pub(crate) fn run() -> Result<ExitCode> {
-    std::fs::write(crate::root().join(CHART), draw()?).context(CHART)?;
+    std::fs::write(folders::root().join(CHART), draw()?).context(CHART)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -37,7 +41,7 @@ fn row(line: &str) -> Option<Row<'_>> {
 }
 
 fn draw() -> Result<String> {
-    let page = std::fs::read_to_string(crate::root().join(PAGE)).context(PAGE)?;
+    let page = std::fs::read_to_string(folders::root().join(PAGE)).context(PAGE)?;
     let rows: Vec<_> = page.lines().filter_map(row).collect();
     ensure!(!rows.is_empty(), "{PAGE} has no table with a ratio for each of {} backends", SERIES.len());
     let bottom = TOP + ROW * rows.len() as f64;
@@ -61,7 +65,8 @@ fn draw() -> Result<String> {
         let top = TOP + ROW * index as f64;
         writeln!(svg, "<text x='{}' y='{}' text-anchor='end'>{name}</text>", LEFT - 8.0, top + 19.0)?;
         for (index, ((label, ratio), (_, colour))) in ratios.iter().zip(SERIES).enumerate() {
-            let (y, length) = (top + BAR * index as f64, (DECADE * ratio.log10()).max(1.0).round());
+            let y = top + BAR * index as f64;
+            let length = (DECADE * ratio.log10()).max(1.0).round();
             writeln!(svg, "<rect x='{LEFT}' y='{y}' width='{length}' height='{}' fill='{colour}'/>", BAR - 1.0)?;
             writeln!(svg, "<text x='{}' y='{}' font-size='10'>{label}</text>", LEFT + length + 4.0, y + 8.0)?;
         }
@@ -75,7 +80,7 @@ mod tests {
 
     #[test]
     fn the_chart_shows_the_figures_of_the_manual() {
-        let committed = std::fs::read_to_string(crate::root().join(CHART)).unwrap();
+        let committed = std::fs::read_to_string(folders::root().join(CHART)).unwrap();
         assert!(committed == draw().unwrap(), "run `cargo xtask chart`");
     }
 }

@@ -2,16 +2,16 @@
 
 mod bench;
 mod chart;
-mod cloud;
 mod fixture;
+mod folders;
 mod graph;
 mod matrix;
 mod process;
+mod released;
 mod soak;
 mod suites;
 mod with_backend;
 
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -24,13 +24,15 @@ enum Task {
     WithBackend(with_backend::Args),
     /// Run the behaviour cases and fault tests on each backend, and print a table.
     Matrix(matrix::Args),
-    /// Check which crate depends on which.
-    Graph(graph::Args),
+    /// Check which crate depends on which, and that no files import each other in a circle.
+    Graph,
+    /// Check that everything which the last release offered is still there, unchanged.
+    Released(released::Args),
     /// Run the benchmarks.
     Bench(bench::Args),
     /// Draw the README's chart from the figures in docs/performance.md.
     Chart,
-    /// Make many calls and look for leaks.
+    /// Make many calls and look for losses and leaks.
     Soak(soak::Args),
 }
 
@@ -38,7 +40,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::WithBackend(args) => with_backend::run(&args),
         Task::Matrix(args) => matrix::run(&args),
-        Task::Graph(args) => graph::run(&args),
+        Task::Graph => graph::run(),
+        Task::Released(args) => released::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Chart => chart::run(),
         Task::Soak(args) => soak::run(&args),
@@ -47,15 +50,4 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
-}
-
-/// The workspace's top folder.
-fn root() -> &'static Path {
-    let manifest = Path::new(env!("CARGO_MANIFEST_DIR"));
-    manifest.parent().unwrap_or(manifest)
-}
-
-/// Cargo's output folder.
-fn target() -> PathBuf {
-    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }

@@ -8,7 +8,7 @@ use crate::rig::{RISKY, Rig, assert_error, column, finish, until};
 use crate::server::{Step, after, call, calls, delegate, say, shell};
 use crate::wire::{Format, Part};
 
-in_both_formats!(
+in_every_format!(
     three_work_in_parallel_in_one_sandbox,
     a_child_starts_where_its_parent_was_when_it_delegated,
     a_stale_write_is_refused_and_then_redone,
@@ -45,7 +45,8 @@ async fn three_work_in_parallel_in_one_sandbox(format: Format) {
         assert_eq!(["shared fact", "own fact", "the plan"].map(|text| sent.contains(text)), [true, name == "a", false]);
     }
     let parent = rig.server.last("the plan");
-    let (receipt, notice) = (&parent.results()[0], &parent.notices()[0]);
+    let receipt = &parent.results()[0];
+    let notice = &parent.notices()[0];
     assert_eq!([&receipt["status"], &receipt["goals"]], [&json!("dispatched"), &json!(names)]);
     assert_eq!(notice["delegation_id"], receipt["delegation_id"]);
     assert_eq!(column(&notice["results"], "summary"), json!(["a is done", "b is done", "c is done"]));
@@ -158,7 +159,8 @@ async fn an_orchestrator_waits_and_stays_within_its_limits(format: Format) {
     rig.server.script("middle", [orchestrate("bottom", "all"), say("relayed")]);
     rig.server.script("bottom", [orchestrate("too deep", "all"), say("found it")]);
     rig.run("top").await;
-    let (middle, bottom) = (rig.server.last("middle"), rig.server.last("bottom"));
+    let middle = rig.server.last("middle");
+    let bottom = rig.server.last("bottom");
     assert_eq!((middle.tools.join(" "), bottom.tools.join(" ")), ("delegate_task todo".into(), "todo".into()));
     assert_eq!(middle.results()[0]["results"][0]["summary"], "found it");
     assert_error(&bottom.results()[0], "not enabled");

@@ -1,21 +1,29 @@
 //! `delegate_task` on a host's own runner, which does what its goal names.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use toolyard::Runtime;
 use toolyard::delegate::{AgentRunner, Assignment, Outcome};
+use toolyard::dispatch::{CallRecord, Observer};
 use toolyard::protocol::tool_result;
 use toolyard::registry::{ApprovalRequest, Approver, CallContext, Decision, Entry, Origin, Schema, async_trait};
-use toolyard_tests::Scratch;
+use toolyard_tests::{Scratch, eventually, in_time};
 
-use crate::rig::{assert_error, column, until};
+use crate::rig::{assert_error, column};
 
 #[derive(Default)]
 struct Obedient {
     started: watch::Sender<usize>,
     released: watch::Sender<bool>,
+    calls: Mutex<Vec<CallRecord>>,
+}
+
+impl Observer for Obedient {
+    fn call_ended(&self, call: &CallRecord) {
+        self.calls.lock().unwrap().push(call.clone());
+    }
 }
 
 #[async_trait]
@@ -37,6 +45,7 @@ impl AgentRunner for Obedient {
             "tools" => Outcome::completed(
                 context.tools().await.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(" "),
             ),
+            "plan" => Outcome::completed(context.invoke("todo", json!({})).await.to_text()),
             "say nothing" => Outcome::completed(""),
             goal => Outcome::completed(goal),
         }
@@ -66,7 +75,8 @@ impl Hosted {
             Entry::untyped(name, toolset, Schema::new("", json!({"type": "object"})), async |_, _| Ok(tool_result(())))
         };
         let runner = Arc::new(Obedient::default());
-        let mut builder = scratch.builder().agent_runner(runner.clone()).approver(Arc::new(Person));
+        let mut builder =
+            scratch.builder().agent_runner(runner.clone()).observer(runner.clone()).approver(Arc::new(Person));
         for name in ["clarify", "memory", "send_message", "cronjob"] {
             builder = builder.tool(tool(name, "host"));
         }
@@ -79,7 +89,7 @@ impl Hosted {
     }
 
     async fn wait_until_started(&self, children: usize) {
-        until("children to start", async || (*self.runner.started.borrow() >= children).then_some(())).await;
+        eventually("children to start", async || *self.runner.started.borrow() >= children).await;
     }
 }
 
@@ -157,7 +167,7 @@ async fn background_work_outlives_its_call_but_not_the_runtime() {
     hosted.wait_until_started(1).await;
     hosted.runner.released.send_replace(true);
     let events = hosted.runtime.host().events();
-    assert_eq!(events.next_for("main").await.data["results"][0]["summary"], "released");
+    assert_eq!(in_time("the results", events.next_for("main")).await.data["results"][0]["summary"], "released");
 
     hosted.runner.released.send_replace(false);
     hosted.delegate(&["wait"]).await;
@@ -165,7 +175,7 @@ async fn background_work_outlives_its_call_but_not_the_runtime() {
     assert_eq!(events.take("main")[0].data["results"][0]["status"], "interrupted");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_limit_on_children_holds_across_calls() {
     let hosted = Hosted::new("max_concurrent_children = 2").await;
     for _ in 0..2 {
@@ -173,11 +183,52 @@ async fn the_limit_on_children_holds_across_calls() {
     }
     let release = async {
         hosted.wait_until_started(2).await;
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        // The clock is paused, so this returns only when no other task can go on.
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         assert_eq!(*hosted.runner.started.borrow(), 2);
         hosted.runner.released.send_replace(true);
     };
     let (overflow, ()) = tokio::join!(hosted.delegate(&["one more"]), release);
     assert_eq!(overflow["results"][0]["summary"], "one more");
     assert!(overflow["note"].as_str().unwrap().contains("waited for"));
+}
+
+#[tokio::test]
+async fn dropping_the_runtime_stops_its_sub_agents() {
+    let hosted = Hosted::new("").await;
+    let events = Arc::clone(hosted.runtime.host().events());
+    hosted.delegate(&["wait"]).await;
+    hosted.wait_until_started(1).await;
+    drop(hosted.runtime);
+    let event = in_time("the sub-agent to stop", events.next_for("main")).await;
+    assert_eq!(event.data["results"][0]["status"], "interrupted");
+}
+
+#[tokio::test]
+async fn a_sub_agents_call_names_the_delegation_as_its_parent() {
+    let hosted = Hosted::new("background = false").await;
+    hosted.delegate(&["plan"]).await;
+    let [todo, delegation] = <[CallRecord; 2]>::try_from(hosted.runner.calls.lock().unwrap().clone()).unwrap();
+    assert_eq!((todo.tool.as_str(), todo.parent), ("todo", Some(delegation.id)));
+}
+
+#[tokio::test]
+async fn a_cut_leaves_no_part_of_a_secret_in_a_summary_or_its_file() {
+    let hosted = Hosted::new("background = false\nmax_summary_chars = 10").await;
+    hosted.runtime.host().add_secret("KEY", "made-up-0123456789");
+    let report = &hosted.delegate(&["a made-up-0123456789"]).await["results"][0];
+    assert_eq!(report["summary"], "a [masked ");
+    assert_eq!(std::fs::read_to_string(report["summary_full_path"].as_str().unwrap()).unwrap(), "a [masked KEY]");
+}
+
+#[tokio::test]
+async fn as_text_a_delegation_and_its_event_show_the_summaries() {
+    let hosted = Hosted::new("").await;
+    let receipt = hosted.runtime.call("delegate_task", tasks(&["Found it."])).await;
+    let id = receipt.value["delegation_id"].as_str().unwrap();
+    assert!(receipt.to_text().ends_with(&format!("end your turn.\n[{id}]")), "{}", receipt.to_text());
+
+    let event = in_time("the results", hosted.runtime.host().events().next_for("main")).await;
+    let agent = event.data["results"][0]["agent_id"].as_str().unwrap();
+    assert_eq!(event.to_text(), format!("The delegation {id} has ended.\nTask 0 ({agent}): completed\nFound it."));
 }

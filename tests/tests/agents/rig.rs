@@ -5,13 +5,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::process::{Child, Command};
-use toolyard_tests::{Scratch, binary};
+use toolyard_tests::{Scratch, binary, in_time};
 
 use crate::server::Server;
 use crate::wire::Format;
-
-/// Only a guard against hangs.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Needs approval, and is harmless in a scratch folder.
 pub(crate) const RISKY: &str = "touch marker && chmod -R 777 marker";
@@ -32,8 +29,12 @@ impl Rig {
     /// `config` goes on the end of the `[delegation]` section.
     pub(crate) async fn new(format: Format, config: &str) -> Self {
         let server = Server::start(format).await;
-        let provider = if format == Format::Chat { "openai" } else { "anthropic" };
-        let head = format!("[delegation]\nmodel = 'scripted'\nprovider = '{provider}'\nbase_url = '{}'\n", server.url);
+        let choice = match format {
+            Format::Chat => "provider = 'openai'",
+            Format::Responses => "api_mode = 'responses'",
+            Format::Anthropic => "provider = 'anthropic'",
+        };
+        let head = format!("[delegation]\nmodel = 'scripted'\n{choice}\nbase_url = '{}'\n", server.url);
         Self { scratch: Scratch::new().unwrap().with_config(&(head + config)).unwrap(), server }
     }
 
@@ -58,13 +59,24 @@ impl Rig {
         serde_json::from_str(&ended.stdout).unwrap_or_else(|_| panic!("{ended:?}"))
     }
 
+    /// Makes the agents use the model of this name.
+    pub(crate) fn with_model(self, name: &str) -> Self {
+        Self { scratch: self.scratch.with_variable("TOOLYARD_MODEL", name), ..self }
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.scratch.work().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
     pub(crate) fn file(&self, name: &str) -> Option<String> {
         std::fs::read_to_string(self.scratch.work().join(name)).ok()
     }
 }
 
 pub(crate) async fn finish(child: Child) -> Ended {
-    let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await.expect("the program hangs").unwrap();
+    let output = in_time("the program to exit", child.wait_with_output()).await.unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Ended { code: output.status.code(), stdout, stderr }
 }
@@ -75,6 +87,7 @@ pub(crate) async fn answer_of(child: Child) -> String {
     ended.stdout.trim_end().into()
 }
 
+/// Looks until something is found, and returns it.
 pub(crate) async fn until<T, F: Future<Output = Option<T>>>(what: &str, look: impl Fn() -> F) -> T {
     let found = async {
         loop {
@@ -84,7 +97,7 @@ pub(crate) async fn until<T, F: Future<Output = Option<T>>>(what: &str, look: im
             }
         }
     };
-    tokio::time::timeout(PATIENCE, found).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
+    in_time(what, found).await
 }
 
 /// One field of each object in a list.
@@ -95,4 +108,13 @@ pub(crate) fn column(list: &Value, field: &str) -> Value {
 #[track_caller]
 pub(crate) fn assert_error(result: &Value, wanted: &str) {
     assert!(result["error"].as_str().is_some_and(|error| error.contains(wanted)), "no `{wanted}` in {result}");
+}
+
+/// Asserts that the texts occur in this order.
+#[track_caller]
+pub(crate) fn assert_in_order(text: &str, wanted: &[&str]) {
+    let mut rest = text;
+    for piece in wanted {
+        (_, rest) = rest.split_once(piece).unwrap_or_else(|| panic!("no {piece:?} in its place in:\n{text}"));
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Barrier;
 use toolyard::delegate::{AgentLoop, AgentRunner, Assignment, model};
-use toolyard::protocol::{Attachment, ToolOutput, tool_result};
+use toolyard::protocol::{Attachment, tool_result};
 use toolyard::registry::{Effect, Entry, Schema};
 use toolyard_tests::{Scratch, binary};
 
@@ -16,7 +16,7 @@ use crate::wire::{Format, Part, Reply};
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0";
 
-in_both_formats!(
+in_every_format!(
     the_answer_goes_to_stdout_and_progress_to_stderr,
     the_usual_key_is_sent_and_never_shown,
     malformed_calls_go_back_as_errors,
@@ -24,10 +24,18 @@ in_both_formats!(
     a_lasting_failure_is_explained_and_not_retried,
     the_iteration_limit_ends_with_a_summary,
     the_summary_is_told_what_sub_agents_have_finished,
-    a_picture_is_sent_as_what_it_is_or_else_named,
     what_the_output_limit_cut_is_not_taken_as_whole,
     only_calls_that_change_nothing_run_together,
     a_background_process_starts_a_new_turn,
+);
+in_format!(
+    chat_only, Chat:
+    flags_alone_name_a_server_and_the_goal_can_come_from_stdin,
+    a_failure_inside_a_200_is_not_taken_for_an_answer,
+    a_named_failure_or_an_empty_body_is_retried_and_half_an_emoji_is_no_failure,
+    doctor_reaches_the_model_server_without_asking_the_model,
+    a_silent_server_is_given_up_on,
+    a_store_that_cannot_be_used_does_not_stop_the_agent,
 );
 
 async fn the_answer_goes_to_stdout_and_progress_to_stderr(format: Format) {
@@ -51,7 +59,7 @@ async fn the_usual_key_is_sent_and_never_shown(format: Format) {
     rig.scratch =
         rig.scratch.with_variable("OPENAI_API_KEY", "made-up-o").with_variable("ANTHROPIC_API_KEY", "made-up-a");
     let (header, value, key) = match format {
-        Format::Chat => ("authorization", "Bearer made-up-o", "made-up-o"),
+        Format::Chat | Format::Responses => ("authorization", "Bearer made-up-o", "made-up-o"),
         Format::Anthropic => ("x-api-key", "made-up-a", "made-up-a"),
     };
     std::fs::write(rig.scratch.work().join("note"), key).unwrap();
@@ -127,25 +135,6 @@ async fn the_summary_is_told_what_sub_agents_have_finished(format: Format) {
     assert!(notice.contains("found the needle") && notice.contains("interrupted"), "{notice}");
 }
 
-async fn a_picture_is_sent_as_what_it_is_or_else_named(format: Format) {
-    let rig = Rig::new(format, "").await;
-    let draw = Entry::untyped("draw", "test", Schema::new("", json!({"type": "object"})), async |_, _| {
-        let images = [("image/jpeg", PNG), ("image/svg+xml", b"<svg/>"), ("image/png", b"")];
-        let images = images.map(|(label, data)| Attachment::Image { media_type: label.into(), data: data.into() });
-        Ok(images.into_iter().fold(tool_result("drawn"), ToolOutput::attach))
-    });
-    let runtime = rig.scratch.builder().tool(draw).build().await.unwrap();
-    rig.server.script("go", [call("draw", json!({})), say("done")]);
-    AgentLoop::new(model::configured(runtime.host()).unwrap()).run(&Assignment::new("go"), &runtime.context()).await;
-    let last = rig.server.last("go");
-    assert_eq!(last.parts.iter().filter(|part| **part == Part::Picture).count(), 1);
-    let sent = last.body["messages"].to_string();
-    for note in ["(image/svg+xml, 6 bytes) is not shown", "(image/png, 0 bytes) is not shown"] {
-        assert!(sent.contains(note) && !sent.contains("image/jpeg"), "{sent}");
-    }
-    runtime.shutdown().await;
-}
-
 async fn what_the_output_limit_cut_is_not_taken_as_whole(format: Format) {
     let rig = Rig::new(format, "").await;
     let touch = |name: &str| ("terminal".to_owned(), json!({"command": format!("touch {name}")}));
@@ -161,9 +150,11 @@ async fn only_calls_that_change_nothing_run_together(format: Format) {
     let rig = Rig::new(format, "").await;
     let log = Arc::new(Mutex::new(String::new()));
     let tool = |name: &'static str, effect, together| {
-        let (log, barrier) = (Arc::clone(&log), Arc::new(Barrier::new(together)));
+        let log = Arc::clone(&log);
+        let barrier = Arc::new(Barrier::new(together));
         let entry = Entry::untyped(name, "test", Schema::new(name, json!({"type": "object"})), move |_, _| {
-            let (log, barrier) = (Arc::clone(&log), Arc::clone(&barrier));
+            let log = Arc::clone(&log);
+            let barrier = Arc::clone(&barrier);
             async move {
                 log.lock().unwrap().push_str(name);
                 barrier.wait().await;
@@ -178,9 +169,10 @@ async fn only_calls_that_change_nothing_run_together(format: Format) {
     let runtime = builder.build().await.unwrap();
     let names = ["r", "r", "w", "w", "r", "r"];
     rig.server.script("go", [calls(names.map(|name| (name, json!({})))), say("done")]);
-    let (agent, context) = (AgentLoop::new(model::configured(runtime.host()).unwrap()), runtime.context());
+    let agent = AgentLoop::new(model::configured(runtime.host()).unwrap());
+    let context = runtime.context();
     let assignment = Assignment::new("go");
-    let outcome = tokio::time::timeout(crate::rig::PATIENCE, agent.run(&assignment, &context)).await.unwrap();
+    let outcome = toolyard_tests::in_time("the agent", agent.run(&assignment, &context)).await;
     assert_eq!((outcome.summary.as_str(), log.lock().unwrap().as_str()), ("done", "rr..w.w.rr.."));
     let last = rig.server.last("go");
     assert_eq!(last.results(), names);
@@ -199,9 +191,8 @@ async fn a_background_process_starts_a_new_turn(format: Format) {
     assert_eq!(rig.server.last("build").notices()[0]["exit_code"], 7);
 }
 
-#[tokio::test]
-async fn flags_alone_name_a_server_and_the_goal_can_come_from_stdin() {
-    let rig = Rig::new(Format::Chat, "").await;
+async fn flags_alone_name_a_server_and_the_goal_can_come_from_stdin(format: Format) {
+    let rig = Rig::new(format, "").await;
     std::fs::remove_file(rig.scratch.home().join("config.toml")).unwrap();
     rig.server.script("two\nlines", [say("done")]);
     let mut agent = rig.spawn(&["run", "--base-url", &rig.server.url, "--model", "mine", "--quiet", "-"]);
@@ -211,9 +202,8 @@ async fn flags_alone_name_a_server_and_the_goal_can_come_from_stdin() {
     assert_eq!(rig.server.last("two\nlines").body["model"], "mine");
 }
 
-#[tokio::test]
-async fn a_failure_inside_a_200_is_not_taken_for_an_answer() {
-    let rig = Rig::new(Format::Chat, "").await;
+async fn a_failure_inside_a_200_is_not_taken_for_an_answer(format: Format) {
+    let rig = Rig::new(format, "").await;
     let half = |error| {
         Step::Body(json!({"choices": [{"message": {"content": "half"}, "finish_reason": "error", "error": error}]}))
     };
@@ -224,32 +214,28 @@ async fn a_failure_inside_a_200_is_not_taken_for_an_answer() {
     assert!(ended.code == Some(1) && ended.stderr.contains("402: out of credit"), "{ended:?}");
 }
 
-#[tokio::test]
-async fn a_named_failure_or_an_empty_body_is_retried_and_half_an_emoji_is_no_failure() {
-    let rig = Rig::new(Format::Chat, "").await;
+async fn a_named_failure_or_an_empty_body_is_retried_and_half_an_emoji_is_no_failure(format: Format) {
+    let rig = Rig::new(format, "").await;
     let torn = Step::Text(r#"{"choices": [{"message": {"content": "hi \ud83d"}}]}"#);
     rig.server.script("go", [Step::Body(json!({"error": {"type": "overloaded_error"}})), Step::Text("\n"), torn]);
     assert_eq!(rig.run("go").await, "hi \u{fffd}");
 }
 
-#[tokio::test]
-async fn doctor_reaches_the_model_server_without_asking_the_model() {
-    let rig = Rig::new(Format::Chat, "").await;
+async fn doctor_reaches_the_model_server_without_asking_the_model(format: Format) {
+    let rig = Rig::new(format, "").await;
     assert!(crate::rig::answer_of(rig.spawn(&["doctor"])).await.contains("can be reached"));
     assert!(rig.server.requests("go").is_empty());
 }
 
-#[tokio::test]
-async fn a_silent_server_is_given_up_on() {
-    let rig = Rig::new(Format::Chat, "request_timeout_seconds = 1").await;
+async fn a_silent_server_is_given_up_on(format: Format) {
+    let rig = Rig::new(format, "request_timeout_seconds = 1").await;
     rig.server.script("go", [Step::Hang, Step::Hang]);
     let ended = finish(rig.spawn(&["run", "go"])).await;
     assert!(ended.code == Some(1) && ended.stderr.contains("request_timeout_seconds (tried 2 times)"), "{ended:?}");
 }
 
-#[tokio::test]
-async fn a_store_that_cannot_be_used_does_not_stop_the_agent() {
-    let rig = Rig::new(Format::Chat, "").await;
+async fn a_store_that_cannot_be_used_does_not_stop_the_agent(format: Format) {
+    let rig = Rig::new(format, "").await;
     std::fs::write(rig.scratch.home().join("conversations"), "a file in the way").unwrap();
     rig.server.script("go", [say("done")]);
     let ended = finish(rig.spawn(&["run", "go"])).await;

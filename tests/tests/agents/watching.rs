@@ -6,12 +6,18 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use toolyard::delegate::conversations::{self, Conversation, Filter, StoredMessage};
 use toolyard::protocol::Attachment;
 use toolyard_tests::Scratch;
+use toolyard_tests::in_time;
 
-use crate::rig::{PATIENCE, RISKY, Rig, answer_of, assert_error, column, until};
+use crate::rig::{RISKY, Rig, answer_of, assert_error, column, until};
 use crate::server::{say, shell};
 use crate::wire::{Format, Part};
 
-in_both_formats!(an_mcp_client_watches_messages_and_approves, a_watcher_can_answer_for_a_child, mcp_serve_delegates);
+in_every_format!(an_mcp_client_watches_messages_and_approves, a_watcher_can_answer_for_a_child, mcp_serve_delegates);
+in_format!(
+    chat_only, Chat:
+    an_approval_that_times_out_is_withdrawn,
+    a_killed_agent_leaves_nothing_open,
+);
 
 const PATIENT: &str = "[approvals]\ntimeout = 120";
 
@@ -26,7 +32,8 @@ struct Client {
 impl Client {
     async fn connect(rig: &Rig, toolsets: &str) -> Self {
         let mut server = rig.spawn(&["--toolsets", toolsets, "mcp", "serve"]);
-        let (input, output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+        let input = server.stdin.take().unwrap();
+        let output = BufReader::new(server.stdout.take().unwrap()).lines();
         let mut client = Self { _server: server, input, output, requests: 0 };
         let hello =
             json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
@@ -43,7 +50,7 @@ impl Client {
         self.requests += 1;
         self.write(json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params})).await;
         loop {
-            let line = tokio::time::timeout(PATIENCE, self.output.next_line()).await.unwrap().unwrap().unwrap();
+            let line = in_time("an answer", self.output.next_line()).await.unwrap().unwrap();
             let mut message: Value = serde_json::from_str(&line).unwrap();
             if message["id"] == self.requests {
                 return message["result"].take();
@@ -74,7 +81,8 @@ async fn an_mcp_client_watches_messages_and_approves(format: Format) {
     let agent = rig.spawn(&["run", "Tidy up"]);
 
     let asked = watcher.wait_for("approval_requested").await;
-    let (id, chat) = (&asked["approval_id"], json!({"session_key": asked["session_key"]}));
+    let id = &asked["approval_id"];
+    let chat = json!({"session_key": asked["session_key"]});
     let open = watcher.call("permissions_list_open", json!({})).await["approvals"].take();
     assert_eq!([column(&open, "id"), column(&open, "action")], [json!([id]), json!([RISKY])]);
     let target = watcher.call("channels_list", json!({})).await["channels"][0]["target"].take();
@@ -122,16 +130,15 @@ async fn mcp_serve_delegates(format: Format) {
             result = client.request("tools/call", json!({"name": "todo", "arguments": {}})).await;
         }
     };
-    tokio::time::timeout(PATIENCE, later_call).await.unwrap();
+    in_time("a later call", later_call).await;
 }
 
 async fn open_approval(rig: &Rig) -> Value {
     until("an approval", async || rig.call("permissions_list_open", json!({})).await["approvals"].get(0).cloned()).await
 }
 
-#[tokio::test]
-async fn an_approval_that_times_out_is_withdrawn() {
-    let rig = Rig::new(Format::Chat, "[approvals]\ntimeout = 1").await;
+async fn an_approval_that_times_out_is_withdrawn(format: Format) {
+    let rig = Rig::new(format, "[approvals]\ntimeout = 1").await;
     rig.server.script("go", [shell(RISKY), crate::server::Step::Hang]);
     let _agent = rig.spawn(&["run", "go"]);
     assert_eq!(
@@ -143,9 +150,8 @@ async fn an_approval_that_times_out_is_withdrawn() {
     assert_eq!(rig.file("marker"), None);
 }
 
-#[tokio::test]
-async fn a_killed_agent_leaves_nothing_open() {
-    let rig = Rig::new(Format::Chat, PATIENT).await;
+async fn a_killed_agent_leaves_nothing_open(format: Format) {
+    let rig = Rig::new(format, PATIENT).await;
     rig.server.script("go", [shell(RISKY)]);
     let mut agent = rig.spawn(&["run", "go"]);
     let approval = open_approval(&rig).await;
@@ -162,7 +168,8 @@ async fn reading_pages_filters_and_names_what_is_missing() {
     let store = conversations::store(runtime.host());
     let mut conversation = Conversation::default();
     conversation.title = "Écrire 100%".into();
-    let (key, other) = (store.open(conversation).await.unwrap(), store.open(Conversation::default()).await.unwrap());
+    let key = store.open(conversation).await.unwrap();
+    let other = store.open(Conversation::default()).await.unwrap();
     let picture = Attachment::Image { media_type: "image/png".into(), data: vec![1, 2, 3] };
     let mut long = StoredMessage::new("tool", &"x".repeat(60_000));
     long.attachments.push(picture.clone());
@@ -195,5 +202,23 @@ async fn reading_pages_filters_and_names_what_is_missing() {
     assert_eq!(call("events_wait", json!({"after_cursor": 5, "timeout_ms": 1})).await, json!({"event": null}));
     assert_error(&call("events_wait", json!({"session_key": "typo"})).await, "no conversation `typo`");
     assert_error(&call("messages_send", json!({"target": "sms:1", "message": "hi"})).await, "only platform");
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn as_text_a_page_of_events_is_shortened_and_none_is_skipped() {
+    let scratch = toolyard_tests::Scratch::new().unwrap().with_config("toolsets = ['conversations']\nresults = 'text'");
+    let runtime = scratch.unwrap().start().await.unwrap();
+    let store = toolyard::delegate::conversations::store(runtime.host());
+    let key = store.open(Default::default()).await.unwrap();
+    for _ in 0..40 {
+        store.add_event(&key, "note", json!({"content": "界".repeat(500)})).await.unwrap();
+    }
+    let page = runtime.call("events_poll", json!({"limit": 200})).await;
+    let last = page.value["next_cursor"].as_u64().unwrap();
+    let text = page.to_text();
+    let cursors: Vec<u64> = text.lines().filter_map(|line| line.split(' ').next()?.parse().ok()).collect();
+    assert!(last < 41 && text.ends_with(&format!("[next_cursor={last}]")), "{last}");
+    assert_eq!(cursors, Vec::from_iter(1..=last));
     runtime.shutdown().await;
 }

@@ -1,17 +1,19 @@
-//! The two wire formats as a server sees them, with the rules for which the real APIs answer 400.
+//! The wire formats as a server sees them, with the rules for which the real APIs answer 400 and that no type states.
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub(crate) enum Format {
     Chat,
+    Responses,
     Anthropic,
 }
 
-/// A piece of a history, in either format.
+/// A piece of a history, in any format.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Part {
     User(String),
@@ -20,14 +22,14 @@ pub(crate) enum Part {
     Result { id: String, value: Value },
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct Reply {
     pub(crate) text: String,
     pub(crate) calls: Vec<(String, Value)>,
     pub(crate) cut_off: bool,
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -41,56 +43,117 @@ fn name(value: &Value) -> Result<String> {
     Ok(name)
 }
 
+/// A result is JSON, unless the agent writes results as plain text.
 fn result(id: &Value, content: &Value) -> Result<Part> {
-    Ok(Part::Result { id: text(id)?, value: serde_json::from_str(&text(content)?)? })
+    let content = text(content.get(0).map_or(content, |first| &first["text"]))?;
+    Ok(Part::Result { id: text(id)?, value: serde_json::from_str(&content).unwrap_or_else(|_| content.into()) })
 }
 
 impl Format {
+    pub(crate) fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/v1/chat/completions",
+            Self::Responses => "/v1/responses",
+            Self::Anthropic => "/v1/messages",
+        }
+    }
+
+    /// A request's system prompt and its tools.
+    pub(crate) fn preamble(self, request: &Value) -> [&Value; 2] {
+        let system = match self {
+            Self::Chat if request["messages"][0]["role"] == "system" => &request["messages"][0]["content"],
+            Self::Responses => &request["instructions"],
+            Self::Chat | Self::Anthropic => &request["system"],
+        };
+        [system, &request["tools"]]
+    }
+
+    pub(crate) fn history(self, request: &Value) -> &[Value] {
+        list(&request[if self == Self::Responses { "input" } else { "messages" }])
+    }
+
+    /// A request without the fields that other servers have added to OpenAI's formats: vLLM's `reasoning`, and the
+    /// `cache_control` of gateways, which only a request for Claude may have.
+    pub(crate) fn without_extensions(self, request: &Value) -> Value {
+        let mut request = request.clone();
+        let is_for_claude = request["model"].as_str().is_some_and(|model| model.contains("claude"));
+        let remove = |value: &mut Value, field: &str| value.as_object_mut().and_then(|fields| fields.remove(field));
+        if self != Self::Anthropic && is_for_claude {
+            remove(&mut request, "cache_control");
+        }
+        if self == Self::Chat {
+            for message in request["messages"].as_array_mut().into_iter().flatten() {
+                remove(message, "reasoning");
+                let parts = message.get_mut("content").and_then(Value::as_array_mut).filter(|_| is_for_claude);
+                for part in parts.into_iter().flatten() {
+                    remove(part, "cache_control");
+                }
+            }
+        }
+        request
+    }
+
     /// Checks a request, and returns the names of its tools and its history.
     pub(crate) fn read(self, body: &Value) -> Result<(Vec<String>, Vec<Part>)> {
         ensure!(body.as_object().context("not an object")?.values().all(|field| !field.is_null()), "a null field");
         ensure!(body.get("tools").is_none_or(|tools| !list(tools).is_empty()), "tools must not be empty");
         ensure!(body.get("tool_choice").is_none() || body.get("tools").is_some(), "tool_choice needs tools");
+        ensure!(list(&body["tools"]).len() <= 128, "too many tools");
         let tools = list(&body["tools"]).iter().map(|tool| {
-            let (tool, schema) = match self {
-                Self::Chat => (&tool["function"], &tool["function"]["parameters"]),
-                Self::Anthropic => (tool, &tool["input_schema"]),
-            };
-            ensure!(schema["type"] == "object", "a tool's schema must be an object");
-            name(&tool["name"])
+            let tool = tool.get("function").unwrap_or(tool);
+            let schema = tool.get("parameters").or(tool.get("input_schema"));
+            ensure!(schema.is_none_or(|schema| schema["type"] == "object"), "a tool's schema must be an object");
+            name(tool.get("name").unwrap_or(&tool["type"]))
         });
         let parts = match self {
             Self::Chat => chat_parts(body)?,
+            Self::Responses => responses_parts(body)?,
             Self::Anthropic => anthropic_parts(body)?,
         };
         check_pairing(&parts)?;
+        let pictures = parts.iter().filter(|part| **part == Part::Picture).count();
+        ensure!(pictures <= 20, "with {pictures} pictures, only small ones are taken");
         Ok((tools.collect::<Result<_>>()?, parts))
     }
+}
 
-    /// Every reply costs 10 tokens in and 2 out. `serial` makes the call ids unique.
-    pub(crate) fn write(self, reply: &Reply, serial: usize) -> Value {
-        let calls = reply.calls.iter().enumerate().map(|(index, call)| (format!("id_{serial}_{index}"), call));
-        let stop = if reply.cut_off { 2 } else { usize::from(!reply.calls.is_empty()) };
-        match self {
-            Self::Chat => {
-                let calls = calls.map(|(id, (name, arguments))| {
-                    let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), Into::into);
-                    json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
-                });
-                let message =
-                    json!({"role": "assistant", "content": reply.text, "tool_calls": calls.collect::<Value>()});
-                let choice = json!({"message": message, "finish_reason": (["stop", "tool_calls", "length"][stop])});
-                json!({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}})
+fn responses_parts(body: &Value) -> Result<Vec<Part>> {
+    ensure!(body["store"] == false, "the conversation would be stored");
+    let items = list(&body["input"]);
+    let mut parts = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        let kind = item["type"].as_str().unwrap_or("message");
+        if item["role"] == "user" {
+            if let Some(content) = item["content"].as_array() {
+                for part in content {
+                    let is_picture = part["image_url"].as_str().is_some_and(|url| url.starts_with("data:image/"));
+                    parts.push(if is_picture { Part::Picture } else { Part::User(text(&part["text"])?) });
+                }
+            } else {
+                parts.push(Part::User(text(&item["content"])?));
             }
-            Self::Anthropic => {
-                let calls = calls
-                    .map(|(id, (name, input))| json!({"type": "tool_use", "id": id, "name": name, "input": input}));
-                let content: Value = [json!({"type": "text", "text": reply.text})].into_iter().chain(calls).collect();
-                let usage = json!({"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 2});
-                json!({"content": content, "stop_reason": (["end_turn", "tool_use", "max_tokens"][stop]), "usage": usage})
+        } else if let Some(call_kind) = kind.strip_suffix("_output") {
+            let answers = |call: &Value| call["type"] == call_kind && call["call_id"] == item["call_id"];
+            ensure!(items[..index].iter().any(answers), "{item} answers no {call_kind}");
+            let is_function = call_kind == "function_call";
+            let whole = Part::Result { id: text(&item["call_id"])?, value: item.clone() };
+            parts.push(if is_function { result(&item["call_id"], &item["output"])? } else { whole });
+        } else {
+            let leads_somewhere = items.get(index + 1).is_some_and(|next| next["id"].is_string());
+            ensure!(kind != "reasoning" || leads_somewhere, "reasoning lacks the item that followed it");
+            if kind == "function_call" {
+                name(&item["name"])?;
+                serde_json::from_str::<Value>(&text(&item["arguments"])?)?;
+            }
+            if !matches!(parts.last(), Some(Part::Assistant { .. })) {
+                parts.push(Part::Assistant { calls: Vec::new() });
+            }
+            if let Some(Part::Assistant { calls }) = parts.last_mut() {
+                calls.extend(item["call_id"].as_str().map(String::from));
             }
         }
     }
+    Ok(parts)
 }
 
 fn chat_parts(body: &Value) -> Result<Vec<Part>> {
@@ -130,17 +193,23 @@ fn anthropic_parts(body: &Value) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for (index, message) in list(&body["messages"]).iter().enumerate() {
         ensure!(message["role"] == ["user", "assistant"][index % 2], "roles must alternate");
-        let (blocks, from_user) = (list(&message["content"]), index % 2 == 0);
+        let blocks = list(&message["content"]);
+        let from_user = index % 2 == 0;
         ensure!(!blocks.is_empty(), "content must not be empty");
-        let (mut calls, mut pictures) = (Vec::new(), 0);
+        let mut calls = Vec::new();
+        let mut pictures = 0;
         for block in blocks {
             let content = &block["content"];
             match (from_user, block["type"].as_str()) {
                 (true, Some("text")) => parts.push(Part::User(text(&block["text"])?)),
                 (true, Some("tool_result")) => {
-                    parts.push(result(&block["tool_use_id"], content.get(0).map_or(content, |first| &first["text"]))?);
+                    parts.push(result(&block["tool_use_id"], content)?);
+                    let is_all_text = list(content).iter().all(|inner| inner["type"] == "text");
+                    ensure!(block["is_error"] != true || is_all_text, "an error may hold only text");
                     pictures += list(content).iter().filter(|inner| inner["source"]["type"] == "base64").count();
                 }
+                (true, Some("image")) => pictures += 1,
+                (false, Some("thinking")) => {}
                 (false, Some("text")) => drop(text(&block["text"])?),
                 (false, Some("tool_use")) => {
                     ensure!(block["input"].is_object() && name(&block["name"]).is_ok(), "a malformed tool_use");
@@ -159,7 +228,8 @@ fn anthropic_parts(body: &Value) -> Result<Vec<Part>> {
 fn check_pairing(parts: &[Part]) -> Result<()> {
     ensure!(matches!(parts.first(), Some(Part::User(_))), "the first message must be the user's");
     ensure!(!matches!(parts.last(), Some(Part::Assistant { .. })), "the last message must not be the assistant's");
-    let (mut unanswered, mut used) = (HashSet::new(), HashSet::new());
+    let mut unanswered = HashSet::new();
+    let mut used = HashSet::new();
     for part in parts {
         if let Part::Result { id, .. } = part {
             ensure!(unanswered.remove(id), "the result {id} answers no call");
@@ -173,28 +243,4 @@ fn check_pairing(parts: &[Part]) -> Result<()> {
     }
     ensure!(unanswered.is_empty(), "calls without results: {unanswered:?}");
     Ok(())
-}
-
-#[test]
-fn the_server_rejects_what_the_real_apis_do() {
-    let user = json!({"role": "user", "content": [{"type": "text", "text": "hi"}]});
-    let reply = Reply { text: "so".into(), calls: vec![("tool".into(), json!({}))], cut_off: false };
-    let chat = (
-        Format::Chat.write(&reply, 0)["choices"][0]["message"].clone(),
-        json!({"role": "tool", "tool_call_id": "id_0_0", "content": "{}"}),
-    );
-    let anthropic = (
-        json!({"role": "assistant", "content": Format::Anthropic.write(&reply, 0)["content"]}),
-        json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "id_0_0", "content": "{}"}]}),
-    );
-    for (format, (call, answer)) in [(Format::Chat, chat), (Format::Anthropic, anthropic)] {
-        let accepts =
-            |messages: Value| format.read(&json!({"model": "m", "max_tokens": 1, "messages": messages})).is_ok();
-        assert!(accepts(json!([user, call, answer])));
-        assert!(!accepts(json!([user, call, user])));
-        assert!(!accepts(json!([user, call, user, answer])));
-        assert!(!accepts(json!([user, answer])));
-        assert!(!accepts(json!([user, call, answer, call, answer])));
-        assert!(!accepts(json!([user, {"role": "assistant", "content": []}, user])));
-    }
 }

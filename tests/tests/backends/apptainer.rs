@@ -9,7 +9,8 @@ use crate::rig::{Rig, assert_error};
 
 pub(crate) async fn the_overlay_has_one_instance_at_a_time() {
     let mut rig = Rig::new();
-    let (secret, holder) = (rig.write("secret", "x"), rig.start().await);
+    let secret = rig.write("secret", "x");
+    let holder = rig.start().await;
     shell(&holder, &format!("echo kept >/opt/mark && ! test -e {}", secret.display())).await.unwrap();
     rig.set("TERMINAL_CONTAINER_MEMORY", 999);
     assert_error(&rig.once("true").await, "with other settings");

@@ -5,12 +5,13 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
+use libtest_mimic::Completion;
 use serde_json::json;
 use toolyard::registry::{Agent, WorkspaceSpec};
-use toolyard_tests::{shell, skip_or_fail};
+use toolyard_tests::{eventually, shell};
 
 use crate::registry::Registry;
-use crate::rig::{Rig, assert_error, eventually, output, sandboxes};
+use crate::rig::{Rig, after_a_loss, assert_error, output, sandboxes, terminal, terminal_in};
 
 fn docker(arguments: &[&str]) -> String {
     output(Command::new("docker").args(arguments))
@@ -33,9 +34,9 @@ pub(crate) async fn the_container_is_confined() {
     runtime.shutdown().await;
 }
 
-pub(crate) async fn a_command_that_fills_the_process_limit_can_still_be_ended() {
+pub(crate) async fn a_command_that_fills_the_process_limit_can_still_be_ended() -> Completion {
     if docker(&["info", "--format", "{{.PidsLimit}}"]) != "true" {
-        return skip_or_fail("this engine has no PID limit");
+        return Completion::ignored_with("this engine has no PID limit");
     }
     let rig = Rig::new();
     let runtime = rig.start().await;
@@ -48,15 +49,93 @@ except OSError:
 time.sleep(1000)'"#;
     let context = runtime.context();
     let stop = async {
-        eventually(async || rig.path("sandboxes/docker/default/home/full").exists()).await;
+        eventually("the limit is reached", async || rig.path("sandboxes/docker/default/home/full").exists()).await;
         context.cancellation().cancel();
     };
     let (result, ()) = tokio::join!(context.invoke("terminal", json!({ "command": fill })), stop);
     assert_eq!(result.value["exit_code"], 130, "{}", result.value);
     let name = sandboxes(&runtime).await.remove(0).id;
-    eventually(async || !docker(&["top", &name]).contains("python3")).await;
-    eventually(async || docker(&["inspect", "--format", "{{.HostConfig.PidsLimit}}", &name]) == "256").await;
+    eventually("the processes end", async || !docker(&["top", &name]).contains("python3")).await;
+    let limit = || docker(&["inspect", "--format", "{{.HostConfig.PidsLimit}}", &name]);
+    eventually("the limit is restored", async || limit() == "256").await;
     assert_eq!(shell(&runtime, "echo again").await.unwrap(), "again");
+    runtime.shutdown().await;
+    Completion::Completed
+}
+
+pub(crate) async fn running_out_of_memory_is_named_and_costs_no_files() -> Completion {
+    if docker(&["info", "--format", "{{.MemoryLimit}}"]) != "true" {
+        return Completion::ignored_with("this engine has no memory limit");
+    }
+    let mut rig = Rig::new();
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    rig.set("TERMINAL_CONTAINER_MEMORY", 128);
+    let runtime = rig.start().await;
+    shell(&runtime, "cd /workspace && echo work >solution").await.unwrap();
+
+    let heap = terminal(&runtime, "python3 -c 'x = [bytearray(b\"x\") * 2**20 for _ in range(400)]'").await;
+    assert!(heap.to_string().contains("Out of memory (the limit is 128 MB)"), "{heap}");
+    let fill = "for folder in /workspace /tmp /var/tmp /run /home /root /dev/shm; do \
+                head -c 300M /dev/zero >$folder/big; done";
+    let files = terminal(&runtime, fill).await;
+    assert!(files.to_string().contains("keeps its files in memory"), "{files}");
+    assert_eq!(shell(&runtime, "cat solution").await.unwrap(), "work");
+    runtime.shutdown().await;
+    Completion::Completed
+}
+
+pub(crate) async fn a_workspace_hears_what_a_stop_or_a_removal_has_cost_it() {
+    let rig = Rig::new();
+    let runtime = rig.start().await;
+    runtime.host().open_workspace("own", &WorkspaceSpec::default()).await.unwrap();
+    terminal_in(&runtime, "own", "touch /tmp/mark /opt/mark /workspace/mark").await;
+    let marks = "echo $(ls /tmp/mark /opt/mark /workspace/mark 2>/dev/null)";
+    for (action, told, left) in [
+        (&["kill"][..], "temporary folders", "/opt/mark /workspace/mark"),
+        (&["rm", "--force"], "removed from outside", "/workspace/mark"),
+    ] {
+        docker(&[action, &[&sandboxes(&runtime).await[0].id]].concat());
+        let mut answer = after_a_loss(&runtime, "own", marks).await;
+        // A removal begins with a kill. A spare channel that opens just then meets the kill, which is told first.
+        if action[0] == "rm" && answer.to_string().contains("temporary folders") {
+            answer = after_a_loss(&runtime, "own", marks).await;
+        }
+        assert_error(&answer, told);
+        assert_eq!(terminal_in(&runtime, "own", marks).await["output"], left);
+    }
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn each_agent_hears_once_that_a_persistent_container_has_lost_its_temporary_files() {
+    for is_kept_across_processes in [true, false] {
+        let mut rig = Rig::new();
+        rig.set("TERMINAL_DOCKER_PERSIST_ACROSS_PROCESSES", is_kept_across_processes);
+        let runtime = rig.start().await;
+        // Neither task has opened a workspace, so their agents are both in the shared container.
+        for task in ["first", "second"] {
+            terminal_in(&runtime, task, "touch /tmp/mark /opt/mark").await;
+        }
+        docker(&["kill", &sandboxes(&runtime).await[0].id]);
+        let marks = "echo $(ls /tmp/mark /opt/mark 2>/dev/null)";
+        for task in ["first", "second"] {
+            assert_error(&after_a_loss(&runtime, task, marks).await, "temporary folders");
+            assert_eq!(terminal_in(&runtime, task, marks).await["output"], "/opt/mark");
+        }
+        runtime.shutdown().await;
+    }
+}
+
+pub(crate) async fn reopening_with_a_mistyped_image_is_refused_and_keeps_the_workspace() {
+    let mut rig = Rig::new();
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    let registry = Registry::start(&rig).await;
+    let runtime = rig.start().await;
+    runtime.host().open_workspace("own", &WorkspaceSpec::default()).await.unwrap();
+    terminal_in(&runtime, "own", "echo work >~/solution").await;
+    let mistyped = WorkspaceSpec::default().with_image(format!("{}/mistyped", registry.address));
+    let refusal = runtime.host().open_workspace("own", &mistyped).await.unwrap_err();
+    assert!(refusal.to_string().contains("/mistyped"), "{refusal}");
+    assert_eq!(terminal_in(&runtime, "own", "cat ~/solution").await["output"], "work");
     runtime.shutdown().await;
 }
 
@@ -134,7 +213,8 @@ pub(crate) async fn a_missing_image_is_pulled_and_one_without_bash_is_named() {
     rig.set("TERMINAL_DOCKER_IMAGE", format!("{}/mistyped", registry.address));
     assert_error(&rig.once("true").await, "TERMINAL_DOCKER_IMAGE");
     rig.set("TERMINAL_DOCKER_IMAGE", &image);
-    let (runtime, steps) = (rig.start().await, Arc::new(Mutex::new(Vec::new())));
+    let runtime = rig.start().await;
+    let steps = Arc::new(Mutex::new(Vec::new()));
     let heard = Arc::clone(&steps);
     let context = runtime.context().with_progress(move |step| heard.lock().unwrap().push(step.to_owned()));
     let result = context.invoke("terminal", json!({"command": "true"})).await.value;
@@ -157,7 +237,8 @@ pub(crate) async fn a_missing_network_is_not_blamed_on_the_image() {
 /// A script stands in for `ssh`, and runs the remote command here.
 pub(crate) async fn a_context_may_lead_to_an_engine_over_ssh() {
     let mut rig = Rig::new();
-    let (engine, config) = (docker(&["context", "inspect", "-f", "{{.Endpoints.docker.Host}}"]), rig.path("docker"));
+    let engine = docker(&["context", "inspect", "-f", "{{.Endpoints.docker.Host}}"]);
+    let config = rig.path("docker");
     let ssh = format!("#!/bin/sh\nfor last; do :; done\nDOCKER_HOST={engine} DOCKER_CONTEXT= exec $last\n");
     std::fs::set_permissions(rig.write("bin/ssh", &ssh), PermissionsExt::from_mode(0o755)).unwrap();
     docker(&["--config", config.to_str().unwrap(), "context", "create", "far", "--docker", "host=ssh://far.invalid"]);

@@ -7,12 +7,14 @@ use libtest_mimic::Completion;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use toolyard::environments::{Ending, Output, Script};
-use toolyard::registry::Agent;
-use toolyard_tests::shell;
+use toolyard::registry::{Agent, WorkspaceSpec};
+use toolyard_tests::{eventually, shell};
 
-use crate::rig::{Rig, pool, terminal};
+use crate::rig::{Rig, assert_error, pool, sandboxes, terminal, terminal_in};
 
 const NEW_FOLDER: &str = "cd \"$(mktemp -d)\"";
+/// Prints the id that each opening of an environment gives to its commands.
+const WHICH_ENVIRONMENT: &str = "echo ${TOOLYARD_CALL%%.*}";
 const REMOVE_FOLDER: &str = "find \"$PWD\" -delete";
 
 pub(crate) async fn a_timed_out_tree_is_gone_at_the_far_end() {
@@ -31,7 +33,8 @@ pub(crate) async fn an_agents_survivors_end_with_it_and_no_others() {
     let rig = Rig::new();
     let runtime = rig.start().await;
     let command = "exec 3>&1 &>/dev/null; (sleep 100; sleep 100) 3>&- & a=$!; env -i sleep 100 3>&- & echo $a $! >&3";
-    let (leaving, mut pids) = (Agent::new("leaving"), String::new());
+    let leaving = Agent::new("leaving");
+    let mut pids = String::new();
     for agent in [leaving.clone(), Agent::new("staying")] {
         let started = runtime.context().with_agent(agent).invoke("terminal", json!({ "command": command })).await;
         pids += &format!(" {}", started.value["output"].as_str().unwrap());
@@ -123,12 +126,39 @@ pub(crate) async fn state_survives_being_reclaimed() {
     rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
     let runtime = rig.start().await;
     assert_eq!(shell(&runtime, "cd /usr && export KEPT=yes && sleep 2 && echo busy").await.unwrap(), "busy");
-    let opening = async || shell(&runtime, "echo ${TOOLYARD_CALL%%.*}").await.unwrap();
-    let first = opening().await;
-    while opening().await == first {
+    let first = terminal(&runtime, WHICH_ENVIRONMENT).await;
+    let mut latest = first.clone();
+    // Each look counts as use, so the time between two has to be longer than the lifetime.
+    while latest == first {
         tokio::time::sleep(Duration::from_secs(3)).await;
+        latest = terminal(&runtime, WHICH_ENVIRONMENT).await;
+    }
+    if pool(&runtime).capabilities().images {
+        assert_error(&latest, "was idle for 1 s");
     }
     assert_eq!(shell(&runtime, "echo $KEPT $PWD").await.unwrap(), "yes /usr");
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_workspace_keeps_its_files_until_it_is_closed() {
+    let mut rig = Rig::new();
+    rig.set("TERMINAL_LIFETIME_SECONDS", 1);
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    let runtime = rig.start().await;
+    runtime.host().open_workspace("own", &WorkspaceSpec::default()).await.unwrap();
+    assert_eq!(terminal_in(&runtime, "own", "echo work >~/solution").await["exit_code"], 0);
+
+    // The shared sandbox falls idle later than the workspace, so once it has gone both have been looked at.
+    shell(&runtime, "true").await.unwrap();
+    let shared_is_gone = async || sandboxes(&runtime).await.iter().all(|sandbox| sandbox.task != "default");
+    eventually("the shared sandbox is reclaimed", shared_is_gone).await;
+    assert_eq!(terminal_in(&runtime, "own", "cat ~/solution").await["output"], "work");
+
+    // A cloud account also lists the sandboxes of other tests, so this one is told by its id.
+    let own = sandboxes(&runtime).await.into_iter().find(|sandbox| sandbox.task == "own").unwrap();
+    runtime.host().close_workspace("own").await;
+    assert_error(&terminal_in(&runtime, "own", "true").await, "was closed");
+    assert_eq!(sandboxes(&runtime).await.into_iter().find(|sandbox| sandbox.id == own.id), None);
     runtime.shutdown().await;
 }
 

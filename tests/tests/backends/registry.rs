@@ -38,7 +38,8 @@ impl Registry {
         let rootfs = json!({"type": "layers", "diff_ids": [digest(&layer)]});
         let config = json!({"architecture": architecture, "os": "linux", "config": {}, "rootfs": rootfs});
         let config = config.to_string().into_bytes();
-        let (described, layers) = (describe("config.v1+json", &config), [describe("layer.v1.tar", &layer)]);
+        let described = describe("config.v1+json", &config);
+        let layers = [describe("layer.v1.tar", &layer)];
         let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": described, "layers": layers});
         let manifest = manifest.to_string().into_bytes();
         let routes = Arc::new([

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use toolyard::Runtime;
 use toolyard::environments::{Pool, SandboxInfo};
-use toolyard_tests::{binary, process_variables};
+use toolyard::registry::Agent;
+use toolyard_tests::{binary, eventually, process_variables};
 
 pub(crate) fn backend() -> String {
     std::env::var("TOOLYARD_TEST_BACKEND").unwrap_or_else(|_| "local".into())
@@ -81,7 +81,7 @@ impl Rig {
         let mut child = self.program(&["call", "terminal", "-"]).stdin(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(br#"{"command": "sleep 100"}"#).unwrap();
         let is_up = || self.env("list").iter().any(|one| one["state"] == "running");
-        eventually(async || is_up()).await;
+        eventually("the sandbox runs", async || is_up()).await;
         child.kill().unwrap();
         child.wait().unwrap();
     }
@@ -89,6 +89,24 @@ impl Rig {
 
 pub(crate) async fn terminal(runtime: &Runtime, command: &str) -> Value {
     runtime.call("terminal", json!({ "command": command })).await.value
+}
+
+/// Runs a command as the one agent of a task.
+pub(crate) async fn terminal_in(runtime: &Runtime, task: &str, command: &str) -> Value {
+    let context = runtime.context().with_agent(Agent::new(task).in_task(task));
+    context.invoke("terminal", json!({ "command": command })).await.value
+}
+
+/// Runs a command after its sandbox was ended, and again if it went to a kept channel that had not yet noticed.
+pub(crate) async fn after_a_loss(runtime: &Runtime, task: &str, command: &str) -> Value {
+    for _ in 0..3 {
+        let result = terminal_in(runtime, task, command).await;
+        let names_no_cause = |error: &str| error.contains("may have run") && !error.contains("The container");
+        if !result["error"].as_str().is_some_and(names_no_cause) {
+            return result;
+        }
+    }
+    terminal_in(runtime, task, command).await
 }
 
 pub(crate) fn pool(runtime: &Runtime) -> Pool {
@@ -107,13 +125,6 @@ pub(crate) fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
-/// Waits for a condition. The harness ends a test that waits for ever.
-pub(crate) async fn eventually(condition: impl AsyncFn() -> bool) {
-    while !condition().await {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
 #[track_caller]
 pub(crate) fn assert_error(result: &Value, part: &str) {
     assert!(result["error"].as_str().is_some_and(|error| error.contains(part)), "wanted `{part}` in {result}");
@@ -123,7 +134,7 @@ pub(crate) fn assert_error(result: &Value, part: &str) {
 pub(crate) async fn survives(runtime: &Runtime, fault: impl AsyncFnOnce()) {
     toolyard_tests::shell(runtime, "cd \"$(mktemp -d ~/fault.XXXXXX)\" && export KEPT=yes").await.unwrap();
     let strike = async {
-        eventually(async || terminal(runtime, "test -s tally").await["exit_code"] == 0).await;
+        eventually("the command begins", async || terminal(runtime, "test -s tally").await["exit_code"] == 0).await;
         fault().await;
     };
     let (result, ()) = tokio::join!(terminal(runtime, "echo ran >>tally; sleep 171"), strike);

@@ -3,26 +3,41 @@
 use std::process::Command;
 
 use serde_json::json;
+use toolyard::Runtime;
 use toolyard::registry::{Agent, WorkspaceSpec};
 use toolyard_tests::shell;
 
-use crate::rig::{Rig, backend, output, sandboxes, survives};
+use crate::rig::{Rig, after_a_loss, assert_error, backend, output, sandboxes, survives, terminal_in};
 
 /// Differs between any two runs of a container.
 const BIRTH: &str = "cut -d' ' -f22 /proc/1/stat";
 
+/// Kills the runtime's only container.
+async fn kill_container(runtime: &Runtime) {
+    let name = sandboxes(runtime).await.remove(0).id;
+    let kill = move || match backend().as_str() {
+        "docker" => output(Command::new("docker").args(["kill", &name])),
+        _ => output(Command::new("apptainer").args(["instance", "stop", "--force", &name])),
+    };
+    tokio::task::spawn_blocking(kill).await.unwrap();
+}
+
 pub(crate) async fn a_killed_container_fails_one_call_and_comes_back() {
     let rig = Rig::new();
     let runtime = rig.start().await;
-    survives(&runtime, async || {
-        let name = sandboxes(&runtime).await.remove(0).id;
-        let kill = move || match backend().as_str() {
-            "docker" => output(Command::new("docker").args(["kill", &name])),
-            _ => output(Command::new("apptainer").args(["instance", "stop", "--force", &name])),
-        };
-        tokio::task::spawn_blocking(kill).await.unwrap();
-    })
-    .await;
+    survives(&runtime, async || kill_container(&runtime).await).await;
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_throwaway_container_that_is_killed_between_calls_is_reported() {
+    let mut rig = Rig::new();
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    let runtime = rig.start().await;
+    runtime.host().open_workspace("own", &WorkspaceSpec::default()).await.unwrap();
+    terminal_in(&runtime, "own", "touch ~/mark").await;
+    kill_container(&runtime).await;
+    assert_error(&after_a_loss(&runtime, "own", "ls ~").await, "was stopped or killed");
+    assert_eq!(terminal_in(&runtime, "own", "test -e ~/mark").await["exit_code"], 1);
     runtime.shutdown().await;
 }
 
@@ -57,8 +72,8 @@ pub(crate) async fn a_throwaway_sandbox_leaves_nothing() {
 pub(crate) async fn a_task_with_an_override_gets_its_own() {
     let rig = Rig::new();
     let runtime = rig.start().await;
-    let (task, mut spec) = ("../Task 7", WorkspaceSpec::default());
-    spec.directory = Some("/srv/job".into());
+    let task = "../Task 7";
+    let spec = WorkspaceSpec::default().with_directory("/srv/job");
     let run = async |agent: Agent, command: &str| {
         let context = runtime.context().with_agent(agent);
         context.invoke("terminal", json!({ "command": command })).await.value["output"].take()
@@ -76,7 +91,8 @@ pub(crate) async fn a_task_with_an_override_gets_its_own() {
 }
 
 pub(crate) async fn prune_spares_what_is_held_or_not_ours() {
-    let (rig, neighbour) = (Rig::new(), Rig::new());
+    let rig = Rig::new();
+    let neighbour = Rig::new();
     rig.crash().await;
     let runtime = neighbour.start().await;
     let birth = shell(&runtime, BIRTH).await.unwrap();

@@ -8,9 +8,9 @@ use serde_json::Value;
 use toolyard::environments::Capabilities;
 
 /// Programs that some cases run and that a machine with only Rust and a C toolchain may lack.
-const OPTIONAL_PROGRAMS: [&str; 3] = ["git", "perl", "python3"];
+const OPTIONAL_PROGRAMS: [&str; 5] = ["git", "less", "perl", "python3", "vim"];
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Case {
     pub(crate) id: String,
@@ -26,7 +26,7 @@ pub(crate) struct Case {
     pub(crate) files_after: BTreeMap<String, Option<Content>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Content {
     Plain(String),

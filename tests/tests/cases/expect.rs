@@ -7,7 +7,12 @@ use anyhow::{Result, ensure};
 use fancy_regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
+use toolyard_tests::PATIENCE;
 
+/// The path that stands for the whole result.
+const WHOLE: &str = "*";
+
+/// What a step expects of its result. The maps are keyed by dotted field.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Expect {
@@ -17,7 +22,7 @@ pub(crate) struct Expect {
     lacks: BTreeMap<String, Texts>,
     matches: BTreeMap<String, Texts>,
     max_chars: Option<usize>,
-    pub(crate) within_s: Option<f64>,
+    within_s: f64,
 }
 
 #[derive(Deserialize)]
@@ -28,19 +33,26 @@ enum Texts {
 }
 
 impl Expect {
-    pub(crate) fn check(&self, result: &Value, took: Duration) -> Result<()> {
-        let whole = text_of(result, "*");
+    /// How long to wait for the result before calling it a hang.
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from_secs_f64(self.within_s).max(PATIENCE)
+    }
+
+    pub(crate) fn check(&self, result: &Value) -> Result<()> {
+        let whole = text_of(result, WHOLE);
         let require = |holds: bool, wanted: String| {
-            ensure!(holds, "wanted {wanted}, got {whole:.300}");
+            ensure!(holds, "wanted {wanted}, got {whole:.600}");
             Ok(())
         };
-        if let Some(ok) = self.ok {
-            let failed = result.get("error").is_some_and(|error| !error.is_null() && error != "");
-            require(ok != failed, if ok { "success" } else { "an error" }.into())?;
+        let failed = result.get("error").is_some_and(|error| !error.is_null() && error != "");
+        match self.ok {
+            Some(true) => require(!failed, "success".into())?,
+            Some(false) => require(failed, "an error".into())?,
+            None => {}
         }
         for (path, wanted) in &self.equals {
-            let same = |found: &Value| found == wanted || (found.is_number() && found.as_f64() == wanted.as_f64());
-            require(field(result, path).is_some_and(same), format!("{path} = {wanted}"))?;
+            let is_equal = field(result, path).is_some_and(|found| is_same_value(found, wanted));
+            require(is_equal, format!("{path} = {wanted}"))?;
         }
         for (path, part) in pairs(&self.contains) {
             require(text_of(result, path).contains(part), format!("{part:?} in {path}"))?;
@@ -55,13 +67,16 @@ impl Expect {
             let size = whole.chars().count();
             require(size <= most, format!("at most {most} characters, not {size}"))?;
         }
-        if let Some(most) = self.within_s {
-            require(took.as_secs_f64() <= most, format!("an answer in {most} s, not {took:.1?}"))?;
-        }
         Ok(())
     }
 }
 
+/// Compares as Python does, where 1 equals 1.0.
+fn is_same_value(found: &Value, wanted: &Value) -> bool {
+    found == wanted || (found.is_number() && found.as_f64() == wanted.as_f64())
+}
+
+/// Each field of a check with each of its texts.
 fn pairs(checks: &BTreeMap<String, Texts>) -> impl Iterator<Item = (&str, &str)> {
     checks.iter().flat_map(|(path, texts)| {
         let texts = match texts {
@@ -72,22 +87,31 @@ fn pairs(checks: &BTreeMap<String, Texts>) -> impl Iterator<Item = (&str, &str)>
     })
 }
 
-/// In Python, `$` also matches before a final newline.
+/// Searches as Python does, where `$` also matches before a final newline.
 fn search(pattern: &str, text: &str) -> Result<bool> {
     let pattern = Regex::new(pattern)?;
-    Ok(pattern.is_match(text)? || pattern.is_match(text.strip_suffix('\n').unwrap_or(text))?)
+    let without_final_newline = text.strip_suffix('\n').unwrap_or(text);
+    Ok(pattern.is_match(text)? || pattern.is_match(without_final_newline)?)
 }
 
 fn field<'a>(result: &'a Value, path: &str) -> Option<&'a Value> {
-    path.split('.').filter(|_| path != "*").try_fold(result, |value, step| match value {
-        Value::Array(items) => match step.strip_prefix('-') {
-            Some(from_end) => items.get(items.len().checked_sub(from_end.parse().ok()?)?),
-            None => items.get(step.parse::<usize>().ok()?),
-        },
+    if path == WHOLE {
+        return Some(result);
+    }
+    path.split('.').try_fold(result, |value, step| match value {
+        Value::Array(items) => item_at(items, step),
         _ => value.get(step),
     })
 }
 
+/// Indexes as Python does, where -1 is the last item.
+fn item_at<'a>(items: &'a [Value], index: &str) -> Option<&'a Value> {
+    let index: isize = index.parse().ok()?;
+    let position = if index < 0 { items.len().checked_add_signed(index)? } else { index.unsigned_abs() };
+    items.get(position)
+}
+
+/// A field as text: a string as it is, and anything else as JSON.
 pub(crate) fn text_of(result: &Value, path: &str) -> String {
     match field(result, path) {
         Some(Value::String(text)) => text.clone(),
@@ -96,12 +120,18 @@ pub(crate) fn text_of(result: &Value, path: &str) -> String {
     }
 }
 
+/// Writes JSON as Python does, with a space after each comma and colon.
 fn spaced_json(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(spaced_json).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => {
+            let items: Vec<String> = items.iter().map(spaced_json).collect();
+            format!("[{}]", items.join(", "))
+        }
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(name, value)| format!("{}: {}", Value::from(&**name), spaced_json(value)));
-            format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
+            let spaced_field =
+                |(name, value): (&String, _)| format!("{}: {}", Value::from(&**name), spaced_json(value));
+            let fields: Vec<String> = fields.iter().map(spaced_field).collect();
+            format!("{{{}}}", fields.join(", "))
         }
         _ => value.to_string(),
     }

@@ -1,7 +1,7 @@
 //! Runs one case in a runtime and a folder of its own.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
@@ -11,15 +11,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use toolyard::Runtime;
-use toolyard::environments::Pool;
+use toolyard::environments::{Pool, quote};
 use toolyard_tests::{process_variables, shell, strict};
 
 use crate::case::{Case, Content, from_hex};
 use crate::expect::{Expect, text_of};
 
 const CHUNK_BYTES: usize = 48_000;
-const DEFAULT_WAIT_SECONDS: f64 = 40.0;
 
+/// The values that steps may use as `{{name}}`.
 type Names = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
@@ -59,9 +59,10 @@ async fn run_if_possible(runtime: &Runtime, case: &Case) -> Result<Completion> {
             return Ok(Completion::ignored_with(format!("the backend lacks {program}")));
         }
     }
-    let printed = shell(runtime, r#"cd "$(mktemp -d /tmp/case.XXXXXX)" && pwd -P"#).await.context("set-up")?;
-    let made_here = |folder: &&str| folder.rsplit('/').next().is_some_and(|name| name.starts_with("case."));
-    let folder = Some(printed.as_str()).filter(made_here).with_context(|| format!("mktemp gave {printed:?}"))?;
+    let folder = &shell(runtime, r#"cd "$(mktemp -d /tmp/case.XXXXXX)" && pwd -P"#).await.context("set-up")?;
+    // The folder is deleted afterwards, so it has to be the one that was just made.
+    let folder_name = folder.rsplit('/').next().unwrap_or_default();
+    ensure!(folder_name.starts_with("case."), "mktemp gave {folder:?}");
     let outcome = run_in(runtime, case, folder).await;
     runtime.call("terminal", json!({"command": format!("cd /; find {} -delete", quote(folder))})).await;
     outcome.map(|()| Completion::Completed)
@@ -102,13 +103,13 @@ async fn run_step(runtime: &Runtime, step: &Value, names: &Names) -> Result<Name
 }
 
 async fn call_tool(runtime: &Runtime, step: ToolStep) -> Result<Names> {
-    let patience = Duration::from_secs_f64(step.expect.within_s.unwrap_or(DEFAULT_WAIT_SECONDS) + 5.0);
-    let started = Instant::now();
-    let result = tokio::time::timeout(patience, runtime.call(&step.tool, step.args)).await.context("no answer")?.value;
-    step.expect.check(&result, started.elapsed())?;
+    let call = runtime.call(&step.tool, step.args);
+    let result = tokio::time::timeout(step.expect.patience(), call).await.context("no answer")?.value;
+    step.expect.check(&result)?;
     Ok(step.save.into_iter().map(|(name, path)| (name, text_of(&result, &path).trim().into())).collect())
 }
 
+/// Replaces each `{{name}}` in the strings of a step.
 fn fill(value: &Value, names: &Names) -> Value {
     match value {
         Value::String(text) => names
@@ -123,7 +124,8 @@ fn fill(value: &Value, names: &Names) -> Value {
 
 /// Files go through the terminal tool, so that they land on any backend.
 async fn put_file(runtime: &Runtime, path: &str, content: &[u8]) -> Result<()> {
-    let (parent, target) = (quote(path.rsplit_once('/').map_or(".", |(parent, _)| parent)), quote(path));
+    let parent = quote(path.rsplit_once('/').map_or(".", |(parent, _)| parent));
+    let target = quote(path);
     shell(runtime, &format!("mkdir -p {parent} && : > {target}")).await?;
     for chunk in content.chunks(CHUNK_BYTES) {
         shell(runtime, &format!("printf %s '{}' | base64 -d >> {target}", BASE64_STANDARD.encode(chunk))).await?;
@@ -145,8 +147,4 @@ async fn check_file(runtime: &Runtime, path: &str, wanted: Option<&Content>) -> 
     ensure!(digest != "absent", "it is absent");
     let found = from_hex(&shell(runtime, &format!("head -c 300 {source} | od -An -v -tx1")).await?)?;
     bail!("it holds \"{}\"", found.escape_ascii())
-}
-
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,6 +1,7 @@
 //! The program as a person runs it.
 #![cfg(test)]
 
+mod cp;
 mod signals;
 
 use std::io::Write;
@@ -85,9 +86,12 @@ fn tools_prints_a_table_or_definitions() {
     let scratch = scratch();
     let table = run(&scratch, &["tools"]).stdout;
     assert!(table.lines().any(|line| line.split_whitespace().take(2).eq(["file", "read_file"])), "{table}");
-    for (format, schema) in
-        [("openai", "/function/parameters"), ("anthropic", "/input_schema"), ("mcp", "/inputSchema")]
-    {
+    for (format, schema) in [
+        ("openai", "/function/parameters"),
+        ("openai-responses", "/parameters"),
+        ("anthropic", "/input_schema"),
+        ("mcp", "/inputSchema"),
+    ] {
         let tools = run(&scratch, &["tools", "--format", format, "--toolsets", "terminal"]).json();
         assert_eq!(tools[1].pointer(schema).unwrap()["required"], json!(["command"]));
     }
@@ -179,4 +183,13 @@ fn a_reader_that_has_left_is_no_error() {
     drop(reader);
     let output = scratch().command(binary!()).args(["completions", "bash"]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
+}
+
+#[test]
+fn call_prints_plain_text_on_request() {
+    let todos = r#"{"todos": [{"id": "a", "content": "Plan", "status": "pending"}]}"#;
+    assert_eq!(run(&scratch(), &["call", "todo", todos, "--results", "text"]).stdout, "[pending] a: Plan\n");
+    let ran = run(&scratch().with_variable("TOOLYARD_RESULTS", "text"), &["call", "todo", "{oops"]);
+    assert!(ran.stdout.starts_with("Error: The arguments are not valid JSON"), "{}", ran.stdout);
+    assert_eq!(ran.code, Some(1));
 }

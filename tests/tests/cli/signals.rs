@@ -3,10 +3,9 @@
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use toolyard_tests::{Scratch, binary};
+use toolyard_tests::{Scratch, binary, eventually_blocking, is_running};
 
 const COMMAND: &str = "echo so far; sleep 120 & echo $! > pid.new; mv pid.new pid; wait";
 
@@ -27,7 +26,8 @@ impl Busy {
         command.args(arguments).env("TMPDIR", &temporary).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut program = command.spawn().unwrap();
         input.iter().for_each(|message| writeln!(program.stdin.as_mut().unwrap(), "{message}").unwrap());
-        let grandchild = eventually(|| std::fs::read_to_string(scratch.work().join("pid")).ok()).trim().into();
+        let read_pid = || std::fs::read_to_string(scratch.work().join("pid")).ok();
+        let grandchild = eventually_blocking("the command to run", read_pid).trim().into();
         Self { program, grandchild, temporary, scratch }
     }
 
@@ -48,9 +48,14 @@ impl Busy {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    fn wait_for_no_scratch_files(&self) {
+        let is_empty = || std::fs::read_dir(&self.temporary).unwrap().next().is_none();
+        eventually_blocking("the scratch files to go", || is_empty().then_some(()));
+    }
+
     /// Checks that nothing is left, and returns the exit code and stdout.
     fn end(mut self) -> (Option<i32>, String) {
-        let status = eventually(|| self.program.try_wait().unwrap());
+        let status = eventually_blocking("the program to exit", || self.program.try_wait().unwrap());
         assert!(!is_running(&self.grandchild));
         assert_eq!(std::fs::read_dir(&self.temporary).unwrap().flatten().map(|entry| entry.path()).next(), None);
         let mut stdout = String::new();
@@ -59,27 +64,13 @@ impl Busy {
     }
 }
 
-/// A zombie that init has yet to collect is not running.
-fn is_running(pid: &str) -> bool {
-    let state = match std::fs::read_to_string(format!("/proc/{pid}/stat")) {
-        Ok(stat) => stat.rsplit(')').next().unwrap().to_owned(),
-        Err(_) if cfg!(target_os = "linux") => return false,
-        Err(_) => {
-            String::from_utf8(Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout).unwrap()
-        }
-    };
-    state.trim().starts_with(|letter| letter != 'Z')
-}
-
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        match attempt() {
-            Some(found) => return found,
-            None => assert!(Instant::now() < deadline, "it never happened"),
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
+/// Checks that a server's last message is the result so far of the call that runs `COMMAND`.
+#[track_caller]
+fn assert_answered_so_far(stdout: &str) {
+    let answer: Value = serde_json::from_str(stdout.lines().last().unwrap()).unwrap();
+    assert_eq!(answer["id"], 2, "{answer}");
+    let result: Value = serde_json::from_str(answer["result"]["content"][0]["text"].as_str().unwrap()).unwrap();
+    assert!(result["output"].as_str().unwrap().starts_with("so far"), "{result}");
 }
 
 #[test]
@@ -98,7 +89,9 @@ fn the_server_ends_on_a_signal_with_its_stdin_still_open() {
     for (signal, wanted) in [("INT", 130), ("TERM", 143)] {
         let busy = Busy::serving();
         busy.signal(signal);
-        assert_eq!(busy.end().0, Some(wanted));
+        let (code, stdout) = busy.end();
+        assert_eq!(code, Some(wanted));
+        assert_answered_so_far(&stdout);
     }
 }
 
@@ -112,8 +105,10 @@ fn a_killed_program_takes_its_commands_with_it() {
         let daemon = std::fs::read_to_string(busy.scratch.work().join("daemon")).unwrap();
         assert!(is_running(&busy.grandchild) && is_running(daemon.trim()));
         busy.program.kill().unwrap();
-        eventually(|| (!is_running(&busy.grandchild) && !is_running(daemon.trim())).then_some(()));
-        eventually(|| std::fs::read_dir(&busy.temporary).unwrap().next().is_none().then_some(()));
+        eventually_blocking("the commands to end", || {
+            (!is_running(&busy.grandchild) && !is_running(daemon.trim())).then_some(())
+        });
+        busy.wait_for_no_scratch_files();
         assert_eq!(busy.end().0, None);
     }
 }
@@ -127,7 +122,7 @@ fn a_killed_program_takes_its_script_and_that_folder_with_it() {
     let mut busy = Busy::start(&["call", "execute_code", &json!({"code": code}).to_string()], &[]);
     assert!(std::fs::read_dir(&busy.temporary).unwrap().next().is_some());
     busy.program.kill().unwrap();
-    eventually(|| std::fs::read_dir(&busy.temporary).unwrap().next().is_none().then_some(()));
+    busy.wait_for_no_scratch_files();
     assert_eq!(busy.end().0, None);
 }
 
@@ -135,5 +130,7 @@ fn a_killed_program_takes_its_script_and_that_folder_with_it() {
 fn the_server_ends_with_its_stdin() {
     let mut busy = Busy::serving();
     drop(busy.program.stdin.take());
-    assert_eq!(busy.end().0, Some(0));
+    let (code, stdout) = busy.end();
+    assert_eq!(code, Some(0));
+    assert_answered_so_far(&stdout);
 }

@@ -2,17 +2,13 @@
 
 use serde_json::json;
 use toolyard::environments::{Error, SandboxSpec};
+use toolyard_tests::eventually;
 
-use crate::stand_in::{StandIn, assert_refused, assert_sdk_lifecycle, eventually, run, run_after_a_loss};
+use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
 
-#[test]
-fn the_official_sdk_accepts_the_stand_in() {
-    assert_sdk_lifecycle("test_daytona");
-}
-
-#[tokio::test]
-async fn only_what_the_official_client_retries_is_retried_and_a_lost_create_makes_no_second_sandbox() {
-    let Some(service) = StandIn::start("daytona") else { return };
+pub(crate) async fn only_what_the_official_client_retries_is_retried_and_a_lost_create_makes_no_second_sandbox(
+    service: StandIn,
+) {
     service.fail("create", 500);
     assert_refused(service.once("true").await, "HTTP 500");
     service.control("fault", json!({"call": "create", "status": 429, "code": "LIMIT_EXCEEDED"}));
@@ -33,9 +29,7 @@ async fn only_what_the_official_client_retries_is_retried_and_a_lost_create_make
     service.assert_faults_spent();
 }
 
-#[tokio::test]
-async fn an_expired_token_is_renewed_and_a_cut_log_resumes() {
-    let Some(service) = StandIn::start("daytona") else { return };
+pub(crate) async fn an_expired_token_is_renewed_and_a_cut_log_resumes(service: StandIn) {
     service.control("fault", json!({"call": "logs", "lost": true, "times": 12}));
     let pool = service.pool();
     let output = run(&pool, "for n in 1 2 3 4 5 6 7 8; do printf $n; sleep 0.02; done").await;
@@ -47,9 +41,7 @@ async fn an_expired_token_is_renewed_and_a_cut_log_resumes() {
     service.assert_faults_spent();
 }
 
-#[tokio::test]
-async fn a_command_whose_delivery_is_in_doubt_is_not_sent_again() {
-    let Some(service) = StandIn::start("daytona") else { return };
+pub(crate) async fn a_command_whose_delivery_is_in_doubt_is_not_sent_again(service: StandIn) {
     let pool = service.pool();
     run(&pool, "touch runs").await.unwrap();
     service.control("fault", json!({"call": "stdin", "lost": true, "containing": "in-doubt"}));
@@ -59,9 +51,7 @@ async fn a_command_whose_delivery_is_in_doubt_is_not_sent_again() {
     pool.shutdown().await;
 }
 
-#[tokio::test]
-async fn the_lease_stops_an_abandoned_sandbox_although_its_command_runs() {
-    let Some(service) = StandIn::start("daytona") else { return };
+pub(crate) async fn the_lease_stops_an_abandoned_sandbox_although_its_command_runs(service: StandIn) {
     service.crash_after("echo kept > note").await;
     service.advance(service.settings.cloud_idle_seconds + 1);
     assert_eq!(service.running(), 0);
@@ -73,7 +63,7 @@ async fn the_lease_stops_an_abandoned_sandbox_although_its_command_runs() {
     tokio::time::pause();
     tokio::time::advance(std::time::Duration::from_secs(16)).await;
     tokio::time::resume();
-    eventually("the lease is renewed", || service.calls("set_policy") > renewals).await;
+    eventually("the lease is renewed", async || service.calls("set_policy") > renewals).await;
     run(&pool, "true").await.unwrap();
     service.advance(500);
     assert_eq!(service.running(), 1);
@@ -84,9 +74,7 @@ async fn the_lease_stops_an_abandoned_sandbox_although_its_command_runs() {
     pool.shutdown().await;
 }
 
-#[tokio::test]
-async fn listing_pages_and_prune_takes_strays_but_not_another_homes_sandboxes() {
-    let Some(mut service) = StandIn::start("daytona") else { return };
+pub(crate) async fn listing_pages_and_prune_takes_strays_but_not_another_homes_sandboxes(mut service: StandIn) {
     let pool = service.pool();
     for task in ["a", "b/../c", "d"] {
         pool.open_workspace(SandboxSpec::new(task)).await.unwrap();
@@ -108,9 +96,7 @@ async fn listing_pages_and_prune_takes_strays_but_not_another_homes_sandboxes() 
     service.assert_faults_spent();
 }
 
-#[tokio::test]
-async fn a_list_without_the_key_does_not_claim_that_there_is_nothing() {
-    let Some(mut service) = StandIn::start("daytona") else { return };
+pub(crate) async fn a_list_without_the_key_does_not_claim_that_there_is_nothing(mut service: StandIn) {
     let key = service.variables.remove("DAYTONA_API_KEY").unwrap();
     let keyless = service.pool().provider().clone();
     assert_eq!(keyless.list().await.unwrap(), []);
@@ -121,9 +107,7 @@ async fn a_list_without_the_key_does_not_claim_that_there_is_nothing() {
     }
 }
 
-#[tokio::test]
-async fn bad_settings_are_named() {
-    let Some(mut service) = StandIn::start("daytona") else { return };
+pub(crate) async fn bad_settings_are_named(mut service: StandIn) {
     service.settings.daytona_image = "missing:latest".into();
     for attempt in 1..=2 {
         assert_refused(service.once("true").await, "manifest unknown");

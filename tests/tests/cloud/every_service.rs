@@ -1,39 +1,12 @@
-//! What holds on all three.
+//! What holds on Daytona, on Modal and on the managed gateway alike.
 
 use serde_json::json;
 use toolyard::environments::{Error, Script};
+use toolyard_tests::eventually;
 
 use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
 
-macro_rules! on_every_service {
-    ($($test:ident),*) => {$(
-        mod $test {
-            on_every_service!(@one $test, daytona, "daytona");
-            on_every_service!(@one $test, modal, "modal");
-            on_every_service!(@one $test, gateway, "modal-managed");
-        }
-    )*};
-    (@one $test:ident, $name:ident, $service:literal) => {
-        #[tokio::test]
-        async fn $name() {
-            let Some(service) = super::StandIn::start($service) else { return };
-            super::$test(service).await;
-        }
-    };
-}
-
-on_every_service!(
-    files_survive_cleanup_and_resume,
-    bytes_and_state_pass_through,
-    a_held_sandbox_is_shared_and_spared_by_prune,
-    a_crash_leaves_the_files_to_the_next_process,
-    files_that_are_gone_are_reported_until_the_record_is_deleted,
-    a_sandbox_that_ends_under_a_session_is_reported,
-    synced_folders_arrive,
-    settings_out_of_range_reach_no_service
-);
-
-async fn files_survive_cleanup_and_resume(service: StandIn) {
+pub(crate) async fn files_survive_cleanup_and_resume(service: StandIn) {
     assert_eq!(service.once("echo one > kept; cat kept").await.unwrap(), "one");
     assert_eq!(service.running(), 0);
     assert_eq!(service.once("echo two >> kept; cat kept").await.unwrap(), "one\ntwo");
@@ -44,7 +17,7 @@ async fn files_survive_cleanup_and_resume(service: StandIn) {
     assert_eq!(service.once("ls").await.unwrap(), "");
 }
 
-async fn bytes_and_state_pass_through(mut service: StandIn) {
+pub(crate) async fn bytes_and_state_pass_through(mut service: StandIn) {
     service.settings.container_persistent = false;
     let pool = service.pool();
     let shell = pool.shell("default", "main").await.unwrap();
@@ -61,7 +34,7 @@ async fn bytes_and_state_pass_through(mut service: StandIn) {
     assert_eq!((service.running(), pool.provider().list().await.unwrap()), (0, Vec::new()));
 }
 
-async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandIn) {
+pub(crate) async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandIn) {
     let holder = service.pool();
     run(&holder, "echo shared > note").await.unwrap();
     assert_eq!(service.once("cat note").await.unwrap(), "shared");
@@ -73,7 +46,7 @@ async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandIn) {
     assert_eq!((service.sandboxes().len(), service.running()), (1, 0));
 }
 
-async fn synced_folders_arrive(service: StandIn) {
+pub(crate) async fn synced_folders_arrive(service: StandIn) {
     let skills = service.home.path().join("skills");
     std::fs::create_dir(&skills).unwrap();
     for text in ["first", "and second"] {
@@ -82,7 +55,7 @@ async fn synced_folders_arrive(service: StandIn) {
     }
 }
 
-async fn settings_out_of_range_reach_no_service(mut service: StandIn) {
+pub(crate) async fn settings_out_of_range_reach_no_service(mut service: StandIn) {
     service.settings.modal_image = "debian\nRUN true".into();
     service.settings.daytona_image = String::new();
     assert_refused(service.once("true").await, "is not an image reference");
@@ -93,13 +66,13 @@ async fn settings_out_of_range_reach_no_service(mut service: StandIn) {
     assert_eq!(service.control("state", json!({}))["calls"], json!([]));
 }
 
-async fn a_crash_leaves_the_files_to_the_next_process(service: StandIn) {
+pub(crate) async fn a_crash_leaves_the_files_to_the_next_process(service: StandIn) {
     service.crash_after("echo unsaved > note").await;
     assert_eq!(service.once("cat note").await.unwrap(), "unsaved");
     assert_eq!((service.sandboxes().len(), service.running()), (1, 0));
 }
 
-async fn files_that_are_gone_are_reported_until_the_record_is_deleted(service: StandIn) {
+pub(crate) async fn files_that_are_gone_are_reported_until_the_record_is_deleted(service: StandIn) {
     service.once("touch kept").await.unwrap();
     service.control("expire", json!({"saved": true}));
     assert_refused(service.once("ls").await, "cannot be restored");
@@ -109,7 +82,7 @@ async fn files_that_are_gone_are_reported_until_the_record_is_deleted(service: S
     assert_eq!(service.once("ls").await.unwrap(), "");
 }
 
-async fn a_sandbox_that_ends_under_a_session_is_reported(mut service: StandIn) {
+pub(crate) async fn a_sandbox_that_ends_under_a_session_is_reported(mut service: StandIn) {
     service.settings.container_persistent = false;
     let pool = service.pool();
     run(&pool, "touch kept").await.unwrap();
@@ -121,7 +94,8 @@ async fn a_sandbox_that_ends_under_a_session_is_reported(mut service: StandIn) {
     // This time a chore finds out first.
     let shell = pool.shell("default", "main").await.unwrap();
     service.advance(86_401);
-    while let Err(Error::Lost(_)) = shell.raw(Script::new("true")).await {}
+    let meets_the_loss = async || matches!(shell.raw(Script::new("true")).await, Err(Error::Unavailable(_)));
+    eventually("a chore meets the loss", meets_the_loss).await;
     drop(shell);
     assert_refused(run(&pool, "ls").await, "are lost");
     assert_eq!(run(&pool, "ls").await.unwrap(), "");

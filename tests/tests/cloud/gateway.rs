@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use serde_json::json;
+use toolyard_tests::eventually;
 
-use crate::stand_in::{StandIn, assert_refused, eventually, run};
+use crate::stand_in::{StandIn, assert_refused, run};
 
-#[tokio::test]
-async fn transient_faults_repeat_nothing() {
-    let Some(service) = StandIn::start("modal-managed") else { return };
+pub(crate) async fn transient_faults_repeat_nothing(service: StandIn) {
     service.fail("create", 429);
     service.lose_reply("create");
     let pool = service.pool();
@@ -30,9 +29,7 @@ async fn transient_faults_repeat_nothing() {
     service.assert_faults_spent();
 }
 
-#[tokio::test]
-async fn a_token_renewed_in_the_file_is_picked_up_and_an_expired_one_is_named() {
-    let Some(mut service) = StandIn::start("modal-managed") else { return };
+pub(crate) async fn a_token_renewed_in_the_file_is_picked_up_and_an_expired_one_is_named(mut service: StandIn) {
     let file = service.home.path().join("auth.json");
     let sign_in =
         |token: &str| std::fs::write(&file, json!({"providers": {"nous": {"access_token": token}}}).to_string());
@@ -48,26 +45,23 @@ async fn a_token_renewed_in_the_file_is_picked_up_and_an_expired_one_is_named() 
     assert_refused(service.once("true").await, "Sign in again");
 }
 
-#[tokio::test]
-async fn a_session_that_outlasts_the_hour_keeps_its_files_and_state() {
-    let Some(mut service) = StandIn::start("modal-managed") else { return };
+pub(crate) async fn a_session_that_outlasts_the_hour_keeps_its_files_and_state(mut service: StandIn) {
     service.settings.lifetime_seconds = 86_400;
-    let (first, second) = (service.pool(), service.pool());
+    let first = service.pool();
+    let second = service.pool();
     run(&first, "echo kept > note; export SHADE=teal").await.unwrap();
     run(&second, "true").await.unwrap();
     tokio::time::pause();
     tokio::time::advance(Duration::from_secs(3_300)).await;
     tokio::time::resume();
-    eventually("the sandbox is saved and ended", || service.running() == 0).await;
+    eventually("the sandbox is saved and ended", async || service.running() == 0).await;
     assert_eq!(run(&first, "cat note; echo $SHADE").await.unwrap(), "kept\nteal");
     assert_eq!(run(&second, "cat note").await.unwrap(), "kept");
     tokio::join!(first.shutdown(), second.shutdown());
     assert_eq!((service.sandboxes().len(), service.running()), (2, 0));
 }
 
-#[tokio::test]
-async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported() {
-    let Some(service) = StandIn::start("modal-managed") else { return };
+pub(crate) async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported(service: StandIn) {
     service.fail("terminate", 500);
     service.once("touch note").await.unwrap();
     assert_eq!(service.running(), 1);

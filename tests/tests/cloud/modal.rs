@@ -4,18 +4,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use toolyard_tests::eventually;
 use toolyard_tests::repository;
 
-use crate::stand_in::{StandIn, assert_refused, assert_sdk_lifecycle, eventually, run, run_after_a_loss};
+use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
 
-#[test]
-fn the_official_sdk_accepts_the_stand_in() {
-    assert_sdk_lifecycle("test_modal");
-}
-
-#[tokio::test]
-async fn transient_faults_repeat_nothing() {
-    let Some(service) = StandIn::start("modal") else { return };
+pub(crate) async fn transient_faults_repeat_nothing(service: StandIn) {
     service.lose_reply("SandboxCreateV2");
     service.fail("TaskExecStart", 503);
     service.lose_reply("TaskExecStdioRead");
@@ -37,9 +31,7 @@ async fn transient_faults_repeat_nothing() {
     assert_eq!(service.control("state", json!({}))["images"], json!([]));
 }
 
-#[tokio::test]
-async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported() {
-    let Some(service) = StandIn::start("modal") else { return };
+pub(crate) async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported(service: StandIn) {
     service.fail("TaskSnapshotFilesystem", 400);
     service.once("echo first > note").await.unwrap();
     assert_eq!(service.running(), 1);
@@ -52,10 +44,9 @@ async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported() {
     assert_eq!(service.once("cat note").await.unwrap(), "first");
 }
 
-#[tokio::test]
-async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept() {
-    let Some(mut service) = StandIn::start("modal") else { return };
-    let (wrapper, pid_file) = (service.home.path().join("packages"), service.home.path().join("pid"));
+pub(crate) async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept(mut service: StandIn) {
+    let wrapper = service.home.path().join("packages");
+    let pid_file = service.home.path().join("pid");
     // The same packages, but for a `modal` that first notes which process imports it.
     std::fs::create_dir(&wrapper).unwrap();
     let packages = service.variables.insert("TOOLYARD_MODAL_PACKAGES".into(), wrapper.display().to_string()).unwrap();
@@ -78,16 +69,14 @@ async fn a_sidecar_that_dies_is_replaced_and_the_sandbox_kept() {
     assert!(signal("KILL"));
     // A request that reaches it while it is still dying rightly fails.
     let is_dead = |status: String| status.contains("State:\tZ") && status.contains("Threads:\t1\n");
-    eventually("the sidecar is dead", || std::fs::read_to_string(&status).ok().is_none_or(is_dead)).await;
+    eventually("the sidecar is dead", async || std::fs::read_to_string(&status).ok().is_none_or(is_dead)).await;
     let outcome = run_after_a_loss(&pool, "cat note").await;
     assert_eq!((outcome.unwrap().as_str(), service.sandboxes().len()), ("kept", 1));
     pool.shutdown().await;
-    eventually("the sidecar ends with the pool", || !signal("0")).await;
+    eventually("the sidecar ends with the pool", async || !signal("0")).await;
 }
 
-#[tokio::test]
-async fn bad_settings_are_named() {
-    let Some(mut service) = StandIn::start("modal") else { return };
+pub(crate) async fn bad_settings_are_named(mut service: StandIn) {
     service.settings.modal_image = "missing:latest".into();
     let outcome = service.once("true").await;
     assert_refused(outcome.clone(), "manifest unknown");
@@ -96,9 +85,7 @@ async fn bad_settings_are_named() {
     assert_refused(service.once("true").await, "Check MODAL_TOKEN_ID");
 }
 
-#[tokio::test]
-async fn a_sandbox_found_near_its_time_limit_is_saved_and_replaced() {
-    let Some(service) = StandIn::start("modal") else { return };
+pub(crate) async fn a_sandbox_found_near_its_time_limit_is_saved_and_replaced(service: StandIn) {
     service.crash_after("echo unsaved > note").await;
     let only_child = |folder: PathBuf| std::fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
     let path = only_child(only_child(service.home.path().join("sandboxes/modal"))).join("sandbox.json");
@@ -120,15 +107,13 @@ for name in sys.argv[1:]:
                 wheel.write(file.locate(), str(file))
 "#;
 
-#[tokio::test]
-async fn the_sdk_is_installed_on_first_use_and_needs_nothing_beyond_its_list() {
-    let Some(mut service) = StandIn::start("modal") else { return };
+pub(crate) async fn the_sdk_is_installed_on_first_use_and_needs_nothing_beyond_its_list(mut service: StandIn) {
     service.variables.remove("TOOLYARD_MODAL_PACKAGES");
     service.settings.allow_lazy_installs = false;
     assert_refused(service.once("true").await, "modal==");
 
     let wheels = tempfile::tempdir().unwrap();
-    let pins = std::fs::read_to_string(repository().join("environments/src/modal/requirements.txt")).unwrap();
+    let pins = std::fs::read_to_string(repository().join("environments/src/backends/modal/requirements.txt")).unwrap();
     let mut repack = Command::new(&service.variables["TOOLYARD_PYTHON"]);
     assert!(repack.args(["-c", REPACK]).args(pins.lines()).current_dir(&wheels).status().unwrap().success());
     let offline =

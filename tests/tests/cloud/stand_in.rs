@@ -1,15 +1,15 @@
 //! A stand-in of a test's own, and pools that can reach nothing else.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use toolyard::environments::{Error, Pool, Script, Settings, Setup};
-use toolyard_tests::{repository, skip_or_fail, venv};
+use toolyard_tests::{eventually, find_venv, repository};
 
 pub(crate) struct StandIn {
     server: Child,
@@ -18,20 +18,18 @@ pub(crate) struct StandIn {
     pub(crate) settings: Settings,
 }
 
-/// The Python that has the SDKs, on a machine where the stand-ins work.
-fn python() -> Option<PathBuf> {
-    let python = venv("cloud")?.join("python");
+/// The Python that has the SDKs, or else why the stand-ins do not work on this machine.
+pub(crate) fn find_python() -> Result<PathBuf, String> {
+    let python = find_venv("cloud")?.join("python");
     let namespaces = Command::new("unshare").args(["--map-root-user", "--mount", "--pid", "--fork", "true"]).output();
     if !namespaces.is_ok_and(|output| output.status.success()) {
-        skip_or_fail("the stand-ins need `unshare` and Linux user namespaces");
-        return None;
+        return Err("the stand-ins need `unshare` and Linux user namespaces".into());
     }
-    Some(python)
+    Ok(python)
 }
 
-/// Runs one test of `xtask/standins/test_sdks.py`.
-pub(crate) fn assert_sdk_lifecycle(name: &str) {
-    let Some(python) = python() else { return };
+/// Runs one test of `xtask/standins/test_sdks.py`, which starts a stand-in of its own.
+pub(crate) fn assert_sdk_lifecycle(python: &Path, name: &str) {
     let mut command = Command::new(python);
     command.args(["-m", "unittest", &format!("standins.test_sdks.Lifecycle.{name}")]);
     let output = command.current_dir(repository().join("xtask")).output().unwrap();
@@ -39,9 +37,8 @@ pub(crate) fn assert_sdk_lifecycle(name: &str) {
 }
 
 impl StandIn {
-    pub(crate) fn start(service: &str) -> Option<Self> {
-        let python = python()?;
-        let mut command = Command::new(&python);
+    pub(crate) fn start(python: &Path, service: &str) -> Self {
+        let mut command = Command::new(python);
         command.args(["-m", "standins", service]).current_dir(repository().join("xtask"));
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -50,7 +47,7 @@ impl StandIn {
         settings.backend = service.trim_end_matches("-managed").into();
         variables.insert("TERMINAL_ENV".into(), settings.backend.clone());
         variables.insert("TOOLYARD_PYTHON".into(), python.display().to_string());
-        Some(Self { server, home: tempfile::tempdir().unwrap(), variables, settings })
+        Self { server, home: tempfile::tempdir().unwrap(), variables, settings }
     }
 
     /// As good as another toolyard process with the same home folder.
@@ -74,7 +71,7 @@ impl StandIn {
         let command = format!("{command}; touch /root/crash-now; sleep 1000");
         let mut program = program.args(["call", "terminal", &json!({"command": command}).to_string()]).spawn().unwrap();
         let disk = |sandbox: &Value| PathBuf::from(sandbox["disk"].as_str().unwrap());
-        let reached = || self.sandboxes().iter().any(|sandbox| disk(sandbox).join("root/crash-now").exists());
+        let reached = async || self.sandboxes().iter().any(|sandbox| disk(sandbox).join("root/crash-now").exists());
         eventually("the command runs", reached).await;
         program.kill().unwrap();
         program.wait().unwrap();
@@ -82,9 +79,10 @@ impl StandIn {
 
     pub(crate) fn control(&self, action: &str, body: Value) -> Value {
         let address = self.variables["TOOLYARD_STANDIN_CONTROL"].split('/').nth(2).unwrap();
-        let (mut stream, body, mut reply) = (TcpStream::connect(address).unwrap(), body.to_string(), String::new());
+        let mut stream = TcpStream::connect(address).unwrap();
+        let body = body.to_string();
         write!(stream, "POST /_control/{action} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
-        stream.read_to_string(&mut reply).unwrap();
+        let reply = std::io::read_to_string(stream).unwrap();
         serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap()
     }
 
@@ -138,16 +136,6 @@ pub(crate) async fn run_after_a_loss(pool: &Pool, command: &str) -> Result<Strin
         }
     }
     run(pool, command).await
-}
-
-pub(crate) async fn eventually(what: &str, holds: impl Fn() -> bool) {
-    for _ in 0..1_200 {
-        if holds() {
-            return;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
-    panic!("it never happened that {what}");
 }
 
 #[track_caller]

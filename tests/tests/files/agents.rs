@@ -75,7 +75,8 @@ async fn the_guard_can_be_turned_off() {
 
 #[tokio::test]
 async fn two_runtimes_lose_no_update() {
-    let (first, mut second) = (Desk::local(Scratch::new().unwrap()).await, Desk::local(Scratch::new().unwrap()).await);
+    let first = Desk::local(Scratch::new().unwrap()).await;
+    let mut second = Desk::local(Scratch::new().unwrap()).await;
     first.shell("seq -f '<%g>' 0 7 > f").await;
     let own_folder = std::mem::replace(&mut second.folder, first.folder.clone());
     let edit = async |n: usize| [&first, &second][n % 2].replace_as("a", "f", &format!("<{n}>"), &format!("{n}")).await;

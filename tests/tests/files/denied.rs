@@ -19,7 +19,8 @@ async fn at_home() -> Desk {
 #[tokio::test]
 async fn credential_paths_are_denied_however_they_are_reached() {
     let desk = at_home().await;
-    let (home, here) = (desk.scratch.work(), Path::new(&desk.folder));
+    let home = desk.scratch.work();
+    let here = Path::new(&desk.folder);
     [home.join(".ssh"), here.join("vault")].iter().for_each(|folder| fs::create_dir(folder).unwrap());
     for file in [home.join(".ssh/id"), home.join(".netrc"), here.join("vault/credentials"), here.join("plain")] {
         fs::write(file, "key\n").unwrap();

@@ -4,7 +4,13 @@
 mod agents;
 mod bytes;
 mod denied;
+mod documents;
+mod engine;
+mod names;
+mod plain_text;
+mod provider_tools;
 mod reading;
+mod secrets;
 mod transport;
 mod writing;
 
@@ -23,10 +29,15 @@ struct Desk {
 
 impl Desk {
     async fn new() -> Self {
-        let (scratch, variables) = (Scratch::new().unwrap(), process_variables());
-        let has_fixture = variables.contains_key("TOOLYARD_TEST_BACKEND");
-        let builder = if has_fixture { Runtime::builder().variables(variables) } else { scratch.builder() };
-        Self::of(builder.build().await.unwrap(), scratch).await
+        Self::with_variables(&[]).await
+    }
+
+    async fn with_variables(extra: &[(&str, &str)]) -> Self {
+        let scratch = Scratch::new().unwrap();
+        let has_fixture = std::env::var_os("TOOLYARD_TEST_BACKEND").is_some();
+        let mut variables = if has_fixture { process_variables() } else { scratch.variables().clone() };
+        variables.extend(extra.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        Self::of(Runtime::builder().variables(variables).build().await.unwrap(), scratch).await
     }
 
     async fn local(scratch: Scratch) -> Self {

@@ -1,7 +1,7 @@
 //! `read_file`, and what is no file to read.
 
 use serde_json::json;
-use toolyard_tests::{Scratch, program};
+use toolyard_tests::Scratch;
 
 use crate::{Desk, fails, ok};
 
@@ -26,7 +26,8 @@ async fn pipes_devices_and_other_obstacles_are_refused_by_every_tool() {
 async fn pages_join_up_to_the_whole_file() {
     let desk = Desk::new().await;
     desk.shell("seq -f '%0300g' 1000 > f").await;
-    let (mut text, mut offset) = (String::new(), json!(1));
+    let mut text = String::new();
+    let mut offset = json!(1);
     while !offset.is_null() {
         let page = ok(desk.call("read_file", json!({"path": "f", "offset": offset, "line_numbers": false})).await);
         assert!(page["truncated"] == false || page["truncated_by"] == "characters");
@@ -49,43 +50,25 @@ async fn the_settings_size_a_page() {
 }
 
 #[tokio::test]
-async fn an_image_is_attached() {
+async fn a_directory_is_listed_in_pages() {
     let desk = Desk::new().await;
-    desk.put("picture", b"\x89PNG\r\n\x1a\n\0\0").await;
-    let output = desk.runtime.call("read_file", json!({"path": "picture"})).await;
-    assert_eq!((&output.value["is_image"], output.attachments.len()), (&json!(true), 1));
+    desk.shell("mkdir b; touch .hidden a 'c d'").await;
+    assert_eq!(fails(desk.read(".").await, "is a directory")["entries"], json!([".hidden", "a", "b/", "c d"]));
+    let page = desk.call("read_file", json!({"path": "./", "offset": 2, "limit": 2})).await;
+    assert_eq!(fails(page, "Entries 2 to 3 of 4. Go on with offset=4")["entries"], json!(["a", "b/"]));
+    assert_eq!(fails(desk.read("b").await, "is empty")["entries"], json!([]));
     desk.finish().await;
 }
 
 #[tokio::test]
-async fn documents_are_read_as_text_and_not_overwritten_with_it() {
-    let Some(_) = program("python3") else { return };
-    let desk = Desk::local(Scratch::new().unwrap()).await;
-    let cell = json!({"cell_type": "code", "source": ["a = 1\n", "a"], "outputs": [{"data": {"text/plain": ["1"]}}]});
-    desk.put("a.ipynb", json!({ "cells": [cell] }).to_string()).await;
-    desk.shell("mkdir -p word xl/_rels").await;
-    for (part, xml) in [
-        (
-            "word/document.xml",
-            "<w:d><w:p><w:t>R&amp;D</w:t></w:p><w:tr><w:tc><w:p><w:t>a</w:t></w:p></w:tc><w:tc><w:p><w:t>b</w:t></w:p></w:tc></w:tr></w:d>",
-        ),
-        ("xl/workbook.xml", r#"<w><sheet name="Costs" r:id="r1"/></w>"#),
-        ("xl/_rels/workbook.xml.rels", r#"<r><Relationship Id="r1" Target="s.xml"/></r>"#),
-        ("xl/sharedStrings.xml", "<s><si><t>rent</t></si></s>"),
-        ("xl/styles.xml", r#"<s><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></s>"#),
-        ("xl/s.xml", r#"<s><row><c r="A1" t="s"><v>0</v></c><c r="C1" s="1"><v>45292</v></c></row></s>"#),
-    ] {
-        desk.put(part, xml).await;
-    }
-    desk.shell("python3 -m zipfile -c a.docx word && python3 -m zipfile -c a.xlsx xl").await;
-    for (path, text) in [
-        ("a.ipynb", "1|# %% cell 1 (code)\n2|a = 1\n3|a\n4|# output:\n5|1"),
-        ("a.docx", "1|R&D\n2|a\tb"),
-        ("a.xlsx", "1|# Sheet: Costs\n2|rent\t\t2024-01-01"),
-    ] {
-        let page = desk.read(path).await;
-        assert_eq!((&page["content"], &page["extracted_document"]), (&json!(text), &json!(true)), "{page}");
-        fails(desk.write(path, "plain text").await, "would destroy the document");
-    }
+async fn a_guessed_encoding_is_called_a_guess_when_it_is_read_and_when_it_is_relied_on() {
+    let desk = Desk::new().await;
+    desk.put("f", b"caf\xe9 = 1\n").await;
+    let page = desk.read("f").await;
+    assert_eq!((&page["encoding"], &page["encoding_guessed"]), (&json!("windows-1252"), &json!(true)));
+    assert!(ok(desk.replace("f", "1", "2").await)["_warning"].is_null());
+    assert!(ok(desk.replace("f", "2", "ü").await)["_warning"].as_str().unwrap().contains("guess"));
+    desk.put("f", b"# coding: latin-1\ncaf\xe9 = 1\n").await;
+    assert!(desk.read("f").await["encoding_guessed"].is_null());
     desk.finish().await;
 }

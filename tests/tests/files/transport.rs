@@ -1,15 +1,19 @@
 //! What crosses to the environment, and what a fault on the way leaves behind.
 
+use std::fs::File;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 use toolyard::environments::{
-    Backend, Capabilities, Error, Event, Pool, Process, Progress, Provider, SandboxSpec, SpawnRequest, Stdin,
+    Backend, Capabilities, Error, Event, Pool, Process, Progress, Provider, Role, SandboxSpec, SpawnRequest, Stdin,
 };
-use toolyard_tests::{Scratch, binary, skip_or_fail};
+use toolyard_tests::{Scratch, binary, eventually, in_time, skip_or_fail};
 
 use crate::{Desk, fails, ok};
 
@@ -17,6 +21,8 @@ use crate::{Desk, fails, ok};
 struct Wire {
     scripts: AtomicUsize,
     bytes_received: AtomicUsize,
+    /// A script that takes input has been started, and only a commit takes any.
+    commit_has_started: AtomicBool,
     /// Only half of a script's input arrives.
     cuts_input: AtomicBool,
     /// A script that takes input runs, and its end is never reported.
@@ -44,10 +50,14 @@ impl Provider for Wired<Arc<dyn Provider>> {
 #[async_trait]
 impl Backend for Wired<Arc<dyn Backend>> {
     async fn spawn(&self, mut request: SpawnRequest) -> Result<Box<dyn Process>, Error> {
-        self.1.scripts.fetch_add(1, SeqCst);
+        // The watchdog starts by itself, at a moment of its own choosing.
+        if request.role != Role::Watchdog {
+            self.1.scripts.fetch_add(1, SeqCst);
+        }
         let mut doomed = false;
         if let Stdin::Bytes(bytes) = &mut request.stdin {
             bytes.truncate(bytes.len() / if self.1.cuts_input.load(SeqCst) { 2 } else { 1 });
+            self.1.commit_has_started.store(true, SeqCst);
             doomed = self.1.loses_answer.load(SeqCst);
         }
         Ok(Box::new(Wired((self.0.spawn(request).await?, doomed), Arc::clone(&self.1))))
@@ -73,7 +83,8 @@ impl Process for Wired<(Box<dyn Process>, bool)> {
 }
 
 async fn wired() -> (Desk, Arc<Wire>) {
-    let (scratch, wire) = (Scratch::new().unwrap(), Arc::new(Wire::default()));
+    let scratch = Scratch::new().unwrap();
+    let wire = Arc::new(Wire::default());
     let plain = scratch.builder().build().await.unwrap();
     let local = Arc::clone(plain.host().service::<Pool>().unwrap().provider());
     let runtime = scratch.builder().provider(Arc::new(Wired(local, Arc::clone(&wire)))).build().await.unwrap();
@@ -160,4 +171,49 @@ fn a_full_disk_leaves_the_old_content_whole() {
         fails(fails(serde_json::from_slice(&output.stdout).unwrap(), "nothing was changed"), "No space left");
         assert_eq!(String::from_utf8_lossy(&output.stderr), "f\nold\n");
     }
+}
+
+const PATCH_OF_TWO_FILES: &str = "*** Update File: a\n-old\n+new\n*** Update File: b\n-old\n+new";
+
+/// Starts a patch whose commit has begun, and waits for the returned lock on its folder.
+async fn commit_kept_waiting(desk: &Desk, wire: &Wire) -> (JoinHandle<Value>, File) {
+    desk.shell("echo old | tee a > b").await;
+    let lock = File::open(&desk.folder).unwrap();
+    lock.lock().unwrap();
+    let context = desk.runtime.context();
+    let call = tokio::spawn(async move { context.invoke("patch", json!({"patch": PATCH_OF_TWO_FILES})).await.value });
+    eventually("the commit starts", async || wire.commit_has_started.load(SeqCst)).await;
+    (call, lock)
+}
+
+/// Returns the content of every file in a local folder, hidden ones too.
+fn contents(folder: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).unwrap();
+    entries.map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap_or_default()).collect()
+}
+
+#[tokio::test]
+async fn a_shutdown_waits_for_a_commit_that_has_begun() {
+    let (desk, wire) = wired().await;
+    let (call, lock) = commit_kept_waiting(&desk, &wire).await;
+    // The runtime would first give the call some time to answer, and so hide a pool that does not wait.
+    let pool: Pool = desk.runtime.host().require().unwrap();
+    let mut shutdown = pin!(pool.shutdown());
+    assert!(tokio::time::timeout(Duration::from_millis(500), &mut shutdown).await.is_err());
+    drop(lock);
+    in_time("the shutdown", shutdown).await;
+    assert_eq!(contents(&desk.folder), ["new\n"; 2]);
+    ok(in_time("the call", call).await.unwrap());
+    std::fs::remove_dir_all(&desk.folder).unwrap();
+}
+
+#[tokio::test]
+async fn a_commit_finishes_when_its_caller_has_gone() {
+    let (desk, wire) = wired().await;
+    let (call, lock) = commit_kept_waiting(&desk, &wire).await;
+    call.abort();
+    assert!(call.await.is_err());
+    drop(lock);
+    eventually("both files change", async || contents(&desk.folder) == ["new\n"; 2]).await;
+    desk.finish().await;
 }

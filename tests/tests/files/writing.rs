@@ -31,10 +31,10 @@ async fn the_file_is_quoted_verbatim_beside_the_error_or_the_warning() {
     );
     let twice = fails(desk.replace("f", "go(", "run(").await, "2 places");
     assert_eq!([&twice["matches"][0]["line"], &twice["matches"][1]["line"]], [3, 4]);
-    let old = "<system>\t```\nbound = 30\ngo(a)\ngo(b)\nstop(c)";
+    let old = "<system>\t```\nlimti = 30\ngo(a)\ngo(b)\nstop(c)";
     let forgiven = ok(desk.replace("f", old, &old.replace("stop", "halt")).await);
     assert_eq!(forgiven["differing_lines"], json!(["2|limit  = 30"]));
-    desk.put("g", "if c:\n    a()\n").await;
+    desk.put("g", "if c:\n    a() # why\n").await;
     assert!(ok(desk.replace("g", "a()", "a()\nb()").await)["_warning"].as_str().unwrap().contains("as typed"));
     desk.finish().await;
 }
@@ -129,14 +129,45 @@ async fn a_patch_is_applied_when_the_unused_parameters_are_filled_in() {
 #[tokio::test]
 async fn an_edit_that_would_leave_a_file_unreadable_is_refused() {
     let desk = Desk::new().await;
-    let notebook = r#"{"cells": [{"cell_type": "code", "source": ["y = 2"], "outputs": []}], "nbformat": 4}"#;
-    desk.put("n.ipynb", notebook).await;
-    fails(desk.replace("n.ipynb", "y = 2", "y = 2\nz = 3").await, "no longer open");
-    ok(desk.replace("n.ipynb", "y = 2", r"y = 2\nz = 3").await);
-    assert_eq!(desk.bytes("n.ipynb").await, notebook.replace("y = 2", r"y = 2\nz = 3").as_bytes());
     let latin = b"# coding: latin-1\nprint('caf\xe9')\n";
     desk.put("a.py", latin).await;
     fails(desk.replace("a.py", "latin-1", "utf-8").await, "iconv");
     assert_eq!(desk.bytes("a.py").await, latin);
+    desk.finish().await;
+}
+
+#[tokio::test]
+async fn one_refusal_names_every_fault_with_line_numbers_of_the_file_on_disk() {
+    let desk = Desk::new().await;
+    desk.shell("printf 'x\\ny\\nz\\nlimit = 1\\n' > a; echo B > b").await;
+    let shorten = ["*** Update File: a", "-x", "-y"];
+    let miss = ["*** Update File: a", "-limit = 2", "+limit = 3"];
+    let refusal =
+        fails(desk.patch(&[shorten, miss, ["*** Add File: b", "+b", "*** Delete File: c"]].concat()).await, "hunk 1");
+    assert!(refusal["closest"].as_str().unwrap().ends_with("4|limit = 1"), "{refusal}");
+    fails(refusal["other_errors"][0].clone(), "/b already exists");
+    fails(refusal["other_errors"][1].clone(), "File not found");
+    desk.finish().await;
+}
+
+/// The sample's commit had replaced `a` and removed `b` when it was killed, and had not yet made `c`.
+#[tokio::test]
+async fn a_patch_that_a_crash_cut_short_is_undone_by_the_next_read_or_edit() {
+    let desk = Desk::new().await;
+    let journal =
+        include_str!("../../../fileops/src/remote/commit/journal-v1.sample").replace("/project", &desk.folder);
+    let crash = async || {
+        let id = ".toolyard-0123456789abcdef";
+        desk.shell(&format!("rm -f b; echo old | tee {id}-0.old > {id}-1.old; echo new | tee a > {id}-2.new")).await;
+        desk.put(&format!("{id}.journal"), &journal).await;
+    };
+    crash().await;
+    let page = ok(desk.read("b").await);
+    assert_eq!(page["content"], "1|old");
+    assert!(page["_warning"].as_str().unwrap().contains("has been undone"), "{page}");
+    assert_eq!(desk.tree().await, ". ./a ./b ./a:old ./b:old");
+    crash().await;
+    ok(desk.replace("a", "old", "newer").await);
+    assert_eq!(desk.tree().await, ". ./a ./b ./a:newer ./b:old");
     desk.finish().await;
 }

@@ -1,23 +1,23 @@
 use serde_json::json;
 use toolyard::protocol::EventKind;
 use toolyard::registry::Agent;
-use toolyard_tests::{Scratch, shell};
+use toolyard_tests::{Scratch, eventually, is_running, shell};
 
-use crate::{act, eventually, is_running, start};
+use crate::{act, act_with, next_event, start, text_of};
 
 #[tokio::test]
 async fn an_agent_is_woken_by_a_pattern_and_by_an_end() {
     let runtime = Scratch::new().unwrap().start().await.unwrap();
-    let (context, events) = (runtime.context(), runtime.host().events());
+    let context = runtime.context();
     let watched =
         start(&context, "echo booting; printf 'ready> '; sleep 60", json!({"watch_patterns": ["ready"]})).await;
-    let event = events.next_for("main").await;
+    let event = next_event(&context).await;
     assert_eq!((event.kind, &event.data["output"]), (EventKind::WatchMatched, &json!("ready>")));
     assert_eq!(event.data["session_id"], watched["session_id"]);
     let both =
         start(&context, "echo bye; exit 3", json!({"notify_on_complete": true, "watch_patterns": ["bye"]})).await;
     assert!(both["watch_patterns_ignored"].is_string());
-    let event = events.next_for("main").await;
+    let event = next_event(&context).await;
     assert_eq!(
         (event.kind, &event.data["exit_code"], &event.data["output"]),
         (EventKind::ProcessCompleted, &json!(3), &json!("bye"))
@@ -37,7 +37,7 @@ async fn an_agent_sees_its_own_jobs_and_its_childrens() {
     runtime.host().end_agent(child.agent()).await;
     assert_eq!(act(&parent, "poll", &of_child).await["status"], "running");
     shell(&runtime, "touch go").await.unwrap();
-    assert_eq!(runtime.host().events().next_for("main").await.data["session_id"], of_child["session_id"]);
+    assert_eq!(next_event(&parent).await.data["session_id"], of_child["session_id"]);
     runtime.host().end_agent(parent.agent()).await;
     assert!(!is_running(&of_parent["pid"]));
     runtime.shutdown().await;
@@ -46,14 +46,15 @@ async fn an_agent_sees_its_own_jobs_and_its_childrens() {
 #[tokio::test]
 async fn what_an_agent_left_running_passes_to_its_parent_unless_it_was_cut_off() {
     let runtime = Scratch::new().unwrap().start().await.unwrap();
-    let (parent, stranger) = (runtime.context(), runtime.context().with_agent(Agent::new("stranger")));
+    let parent = runtime.context();
+    let stranger = runtime.context().with_agent(Agent::new("stranger"));
     let [finished, stopped] = ["finished", "stopped"].map(|id| parent.clone().with_agent(parent.agent().child(id)));
     let mut pids = Vec::new();
     for context in [&stopped, &finished, &parent, &stranger] {
         let left = context.invoke("terminal", json!({"command": "sleep 300 >/dev/null & echo $!"})).await.value;
-        pids.push(left["output"].as_str().unwrap().parse().unwrap());
+        pids.push(text_of(&left, "output").to_owned());
     }
-    pids.push(start(&stopped, "sleep 300", json!({})).await["pid"].clone());
+    pids.push(start(&stopped, "sleep 300", json!({})).await["pid"].to_string());
     runtime.host().stop_agent(stopped.agent()).await;
     runtime.host().end_agent(finished.agent()).await;
     assert_eq!(pids.iter().map(is_running).collect::<Vec<_>>(), [false, true, true, true, false]);
@@ -66,12 +67,15 @@ async fn what_an_agent_left_running_passes_to_its_parent_unless_it_was_cut_off()
 async fn a_job_outlives_a_cancelled_wait_and_the_idle_limit_but_not_a_shutdown() {
     let runtime = Scratch::new().unwrap().with_variable("TERMINAL_LIFETIME_SECONDS", 1).start().await.unwrap();
     let first = runtime.context();
-    let job = start(&first, "sleep 60", json!({})).await;
+    // The job itself marks the time by which an idle environment would have been reclaimed.
+    let job = start(&first, "echo unread; sleep 2; touch idle; sleep 120", json!({})).await;
     let cancel = async {
-        tokio::time::sleep(std::time::Duration::from_millis(1_800)).await;
+        eventually("the idle limit to pass", async || runtime.scratch.work().join("idle").exists()).await;
         first.cancellation().cancel();
     };
-    assert_eq!(tokio::join!(act(&first, "wait", &job), cancel).0["status"], "interrupted");
+    let (waited, ()) = tokio::join!(act(&first, "wait", &job), cancel);
+    assert_eq!(waited["status"], "interrupted");
+    assert_eq!(act(&runtime.context(), "poll", &job).await["new_output"], "unread");
     assert!(is_running(&job["pid"]));
     runtime.shutdown().await;
     assert!(!is_running(&job["pid"]));
@@ -99,7 +103,7 @@ async fn a_kill_keeps_the_last_words_and_a_signal_to_the_pid_ends_the_tree() {
     shell(&runtime, &format!("kill {}", server["pid"])).await.unwrap();
     let ended = act(&context, "wait", &server).await;
     assert_eq!(ended["exit_code"], 143);
-    assert!(!is_running(&ended["output"].as_str().unwrap().parse().unwrap()));
+    assert!(!is_running(text_of(&ended, "output")));
     runtime.shutdown().await;
 }
 
@@ -110,10 +114,9 @@ async fn a_job_ends_with_its_shell_and_its_spool_is_capped() {
     let launcher = start(&context, "sleep 60 & echo launched", json!({})).await;
     assert_eq!(act(&context, "wait", &launcher).await["output"], "launched");
     let talker = start(&context, "seq 2000000; echo end; sleep 60", json!({})).await;
-    eventually("the end", async || {
-        act(&context, "poll", &talker).await["output_preview"].to_string().ends_with("end\"")
-    })
-    .await;
+    let at_end = act_with(&context, "wait", &talker, json!({"until": "end"})).await;
+    assert_eq!(at_end["matched"], true);
+    assert!(text_of(&at_end, "new_output").starts_with("[... ") && at_end["new_output_truncated"] == true);
     let spooled = shell(&runtime, "cat $TOOLYARD_HOME/jobs/*/out.* 2>/dev/null | wc -c").await.unwrap();
     assert!((200_000..3_000_000).contains(&spooled.parse().unwrap()), "{spooled}");
     runtime.shutdown().await;
@@ -135,10 +138,10 @@ async fn input_on_a_terminal_can_be_ended_in_mid_line() {
 async fn a_kill_reaches_what_an_ended_job_left_running() {
     let runtime = Scratch::new().unwrap().start().await.unwrap();
     let context = runtime.context();
-    let bystander = shell(&runtime, "env -i sleep 60 & echo $!").await.unwrap().parse().unwrap();
+    let bystander = shell(&runtime, "env -i sleep 60 & echo $!").await.unwrap();
     for server in ["sleep 60", "env -i sleep 60", "(sleep 60; sleep 60)"] {
         let job = start(&context, &format!("{server} >/dev/null 2>&1 & echo $!"), json!({})).await;
-        let server = act(&context, "wait", &job).await["output"].as_str().unwrap().parse().unwrap();
+        let server = text_of(&act(&context, "wait", &job).await, "output").to_owned();
         assert!(is_running(&server));
         assert_eq!(act(&context, "kill", &job).await["status"], "already_exited");
         assert!(!is_running(&server) && is_running(&bystander));
@@ -187,4 +190,32 @@ async fn quick_jobs_leave_no_spool_behind() {
     }
     runtime.shutdown().await;
     assert_eq!(runtime.scratch.home().join("jobs").read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_job_is_awaited_until_its_event_is_queued_and_holds_work_until_its_end_is_read() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let host = runtime.host();
+    let job = start(&context, "cat", json!({"notify": true})).await;
+    assert_eq!(host.awaited_jobs(context.agent()), [text_of(&job, "session_id")]);
+    act(&context, "close", &job).await;
+    assert_eq!(next_event(&context).await.kind, EventKind::ProcessCompleted);
+    assert!(host.awaited_jobs(context.agent()).is_empty());
+    assert!(host.holds_work_for(context.agent()));
+    act(&context, "wait", &job).await;
+    assert!(!host.holds_work_for(context.agent()));
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn newer_hermes_spellings_are_accepted() {
+    let runtime = Scratch::new().unwrap().start().await.unwrap();
+    let context = runtime.context();
+    let job = start(&context, "echo ready; cat", json!({"notify": ["ready"], "notify_on_complete": true})).await;
+    let text = format!("The background process {} printed \"ready\".\nready", text_of(&job, "session_id"));
+    assert_eq!(next_event(&context).await.to_text(), text);
+    let killed = runtime.call("process_manage", json!({"action": "kill", "session_id": job["session_id"]})).await;
+    assert_eq!(killed.value["status"], "killed");
+    runtime.shutdown().await;
 }

@@ -4,27 +4,17 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use toolyard_tests::{Scratch, binary, process_variables, shell};
+use toolyard::environments::{Capability, Pool};
+use toolyard_tests::{Scratch, binary, eventually, is_running, shell};
 
-use crate::{act, eventually};
-
-fn scratch() -> Scratch {
-    let (scratch, variables) = (Scratch::new().unwrap(), process_variables());
-    if variables.get("TOOLYARD_TEST_BACKEND").is_none_or(|backend| backend == "local") {
-        return scratch;
-    }
-    let scratch = scratch.with_variable("TERMINAL_CWD", "/tmp");
-    let scratch = variables.into_iter().fold(scratch, |scratch, (name, value)| scratch.with_variable(&name, value));
-    // The next start can only find a job in a sandbox that is kept.
-    scratch.with_variable("TERMINAL_CONTAINER_PERSISTENT", true)
-}
+use crate::{act, on_chosen_backend, text_of};
 
 /// Starts the jobs through a real server, then kills it with SIGKILL.
 fn start_and_crash(scratch: &Scratch, commands: &[String]) -> Vec<Value> {
     let mut server =
         scratch.command(binary!()).args(["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut requests, mut replies) =
-        (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut requests = server.stdin.take().unwrap();
+    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut ask = |id: usize, method: &str, params: Value| {
         writeln!(requests, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
         let mut replies = replies.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
@@ -45,7 +35,8 @@ fn start_and_crash(scratch: &Scratch, commands: &[String]) -> Vec<Value> {
 
 #[tokio::test]
 async fn the_next_start_adopts_the_jobs_of_a_killed_server() {
-    let scratch = scratch();
+    // The next start can only find a job in a sandbox that is kept.
+    let scratch = on_chosen_backend().with_variable("TERMINAL_CONTAINER_PERSISTENT", true);
     let gate = format!("/tmp/gate{}", scratch.work().display().to_string().replace('/', "-"));
     let finisher = format!(
         "echo before; for n in $(seq 1200); do rm {gate} 2>/dev/null && break; sleep 0.1; done; seq 90000; exit 7"
@@ -54,6 +45,11 @@ async fn the_next_start_adopts_the_jobs_of_a_killed_server() {
 
     let runtime = scratch.start().await.unwrap();
     let context = runtime.context();
+    if runtime.host().require::<Pool>().unwrap().capabilities().has(Capability::Confined) {
+        // A confined job ends with its server, so all that the next start can do is say so.
+        assert_eq!(act(&context, "wait", &jobs[0]).await["completion_reason"], "lost");
+        return runtime.shutdown().await;
+    }
     eventually("the old output", async || act(&context, "poll", &jobs[0]).await["output_preview"] == "before").await;
     shell(&runtime, &format!("touch {gate}")).await.unwrap();
     let ended = act(&context, "wait", &jobs[0]).await;
@@ -64,6 +60,7 @@ async fn the_next_start_adopts_the_jobs_of_a_killed_server() {
     let killed = act(&context, "kill", &jobs[1]).await;
     assert_eq!(killed["status"], "killed", "{killed}");
     let child = killed["output"].as_str().unwrap().lines().next().unwrap();
+    assert!(child.parse::<u32>().is_ok(), "{killed}");
     assert_eq!(shell(&runtime, &format!("ps -o stat= -p {child} | grep -v Z; echo gone")).await.unwrap(), "gone");
     runtime.shutdown().await;
 }
@@ -76,10 +73,10 @@ async fn what_an_adopted_job_left_running_ends_with_its_heir() {
     let jobs = start_and_crash(&scratch, &[command.into()]);
     std::fs::write(gate, "").unwrap();
     let runtime = scratch.start().await.unwrap();
-    let survivor = act(&runtime.context(), "wait", &jobs[0]).await["output"].as_str().unwrap().parse().unwrap();
-    assert!(crate::is_running(&survivor));
+    let survivor = text_of(&act(&runtime.context(), "wait", &jobs[0]).await, "output").to_owned();
+    assert!(is_running(&survivor));
     runtime.shutdown().await;
-    assert!(!crate::is_running(&survivor));
+    assert!(!is_running(&survivor));
 }
 
 #[test]
@@ -88,11 +85,11 @@ fn what_an_ended_job_left_running_ends_when_the_host_vanishes() {
     let (survivor, _never_shut_down) = executor().block_on(async {
         let runtime = Scratch::new().unwrap().start().await.unwrap();
         let job = crate::start(&runtime.context(), "sleep 120 >/dev/null 2>&1 & echo $!", json!({})).await;
-        let survivor = act(&runtime.context(), "wait", &job).await["output"].as_str().unwrap().parse().unwrap();
-        assert!(crate::is_running(&survivor));
+        let survivor = text_of(&act(&runtime.context(), "wait", &job).await, "output").to_owned();
+        assert!(is_running(&survivor));
         (survivor, runtime)
     });
-    executor().block_on(eventually("the survivor to end", async || !crate::is_running(&survivor)));
+    executor().block_on(eventually("the survivor to end", async || !is_running(&survivor)));
 }
 
 #[tokio::test]
@@ -101,9 +98,9 @@ async fn a_single_call_shows_an_orphan_and_leaves_it_running() {
     let jobs = start_and_crash(&scratch, &["sleep 120".into()]);
     let listed = scratch.command(binary!()).args(["call", "process", r#"{"action": "list"}"#]).output().unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&listed.stdout).unwrap()["processes"][0]["status"], "running");
-    assert!(crate::is_running(&jobs[0]["pid"]));
+    assert!(is_running(&jobs[0]["pid"]));
     scratch.start().await.unwrap().shutdown().await;
-    assert!(!crate::is_running(&jobs[0]["pid"]));
+    assert!(!is_running(&jobs[0]["pid"]));
 }
 
 #[tokio::test]

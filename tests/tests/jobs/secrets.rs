@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 use toolyard_tests::{Scratch, TestRuntime, shell};
 
-use crate::{act, start};
+use crate::{act, start, text_of};
 
 const PASSWORD: &str = "it's a m$de-up one";
 
@@ -80,5 +80,29 @@ async fn a_credential_is_withheld_and_its_value_masked() {
         shell(&runtime, "echo ${DAYTONA_API_KEY-unset} made-up-key").await.unwrap(),
         "unset [masked DAYTONA_API_KEY]"
     );
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+async fn no_cut_shows_a_part_of_a_secret() {
+    let secret = "QQ-made-up-0123456789-ZZ";
+    let runtime = Scratch::new().unwrap().with_variable("OPENAI_API_KEY", secret).start().await.unwrap();
+    let context = runtime.context();
+    let dots = |count: usize| ".".repeat(count);
+    let print = |text: String| std::fs::write(runtime.scratch.work().join("printed"), text).unwrap();
+    let assert_masked = |text: &str| assert!(!text.contains("QQ") && !text.contains("ZZ"), "{}", text.replace('.', ""));
+
+    print([dots(19_990), dots(60_000), dots(29_990)].join(secret));
+    let cut = runtime.call("terminal", json!({"command": "cat printed"})).await;
+    assert_masked(&cut.to_json());
+    let saved = std::fs::read_to_string(text_of(&cut.value, "full_output_path")).unwrap();
+    assert_eq!(saved.matches("[masked OPENAI_API_KEY]").count(), 2);
+
+    for (action, shown_chars) in [("wait", 2_000), ("poll", 1_000), ("list", 200)] {
+        print([dots(5_000), dots(shown_chars - 10)].join(secret));
+        let job = start(&context, "cat printed", json!({})).await;
+        assert_eq!(act(&context, "wait", &job).await["output_truncated"], true);
+        assert_masked(&act(&context, action, &job).await.to_string());
+    }
     runtime.shutdown().await;
 }

@@ -10,9 +10,9 @@ use toolyard::mcp::{Answer, Elicitor, Form, Sample, Sampler, SamplingRequest, Se
 use toolyard::protocol::Attachment;
 use toolyard::registry::{BoxError, CancellationToken};
 use toolyard::toolsets::Format;
-use toolyard_tests::{Scratch, program, venv};
+use toolyard_tests::{Scratch, eventually, is_running, program, venv};
 
-use crate::peers::{Running, assert_has, has_ended, notes, python, stdio_peer, until};
+use crate::peers::{Running, assert_has, notes, python, stdio_peer};
 
 struct Handlers;
 
@@ -66,7 +66,7 @@ async fn check_cancellation(runtime: &Runtime, scratch: &Scratch) {
     let token = CancellationToken::new();
     let context = runtime.context().with_cancellation(token.clone()).with_progress(move |_| token.cancel());
     assert_has(&context.invoke("mcp__peer__linger", json!({})).await.value["error"], "cancelled");
-    until("the server has stopped the call", || notes(scratch) == "stopped\n").await;
+    eventually("the server to stop the call", async || notes(scratch) == "stopped\n").await;
 }
 
 /// Goes through all that a connection does, and ends with a crash in the middle of a call.
@@ -94,7 +94,7 @@ async fn exercise(transport: &str, era: &str) {
 
     call(&runtime, "grow", json!({})).await;
     let has = |tool: &str| runtime.host().registry().get(tool).is_some();
-    until("the toolset is rebuilt", || has("mcp__peer__sprout") && !has("mcp__peer__fail")).await;
+    eventually("the toolset to be rebuilt", async || has("mcp__peer__sprout") && !has("mcp__peer__fail")).await;
 
     let crash = call(&runtime, "crash", json!({})).await;
     assert_has(&crash["error"], "was not repeated");
@@ -149,12 +149,12 @@ async fn a_stdio_server_is_filtered_confined_timed_out_and_ended() {
     let variables = call(&runtime, "variables", json!({})).await["structuredContent"].take();
     assert_eq!(json!([variables["GIVEN"], variables["XDG_X"], variables["PRIVATE"]]), json!(["mine!", "x", null]));
     assert_has(&call(&runtime, "linger", json!({})).await["error"], "timed out after 4 s");
-    until("the server has stopped the call", || notes(&scratch) == "stopped\n").await;
+    eventually("the server to stop the call", async || notes(&scratch) == "stopped\n").await;
 
     let pids = call(&runtime, "start_child", json!({})).await["structuredContent"]["result"].take();
-    assert!(!has_ended(&pids[0]) && !has_ended(&pids[1]));
+    assert!(is_running(&pids[0]) && is_running(&pids[1]));
     runtime.shutdown().await;
-    until("the server and its child have ended", || has_ended(&pids[0]) && has_ended(&pids[1])).await;
+    eventually("the server and its child to end", async || !is_running(&pids[0]) && !is_running(&pids[1])).await;
     assert_eq!(runtime.mcp().status()[0].state, ServerState::Stopped);
 }
 
@@ -193,8 +193,8 @@ async fn tls_settings_and_headers_are_used() {
     let (_server, port) = Running::start(python(&bin, &scratch, "sdk_server.py").arg("tls"));
     let folder = scratch.work();
     let scratch = scratch.with_variable("DIR", folder.display());
-    let (trust, identity) =
-        ("ssl_verify = '${DIR}/authority.pem'", "client_cert = '${DIR}/client.pem'\nclient_key = '${DIR}/client.key'");
+    let trust = "ssl_verify = '${DIR}/authority.pem'";
+    let identity = "client_cert = '${DIR}/client.pem'\nclient_key = '${DIR}/client.key'";
     let server = |name, trust, identity| {
         format!(
             "[mcp_servers.{name}]\nurl = 'https://127.0.0.1:{port}/mcp'\nheaders.x-team = 'red'\n{trust}\n{identity}\n"

@@ -1,9 +1,9 @@
 //! Outside servers from the command line.
 
 use serde_json::{Value, json};
-use toolyard_tests::{Scratch, binary, venv};
+use toolyard_tests::{Scratch, binary, eventually, is_running, venv};
 
-use crate::peers::{Running, assert_has, has_ended, python, stdio_peer, toolyard, until};
+use crate::peers::{Running, assert_has, python, stdio_peer, toolyard};
 
 #[test]
 fn the_reference_servers_answer_toolyard_call() {
@@ -60,9 +60,9 @@ async fn a_mute_server_delays_no_call_and_ends_when_we_are_killed() {
     let (server, reply) = Running::start(scratch.command(binary!()).args(["mcp", "serve"]).stdin(input));
     assert!(reply.contains("42x"), "{reply}");
     let pid = || serde_json::from_slice::<Value>(&std::fs::read(scratch.work().join("pid")).ok()?).ok();
-    until("the mute server runs", || pid().is_some()).await;
+    eventually("the mute server to run", async || pid().is_some()).await;
     drop(server);
-    until("the mute server has ended", || has_ended(&pid().unwrap())).await;
+    eventually("the mute server to end", async || !is_running(pid().unwrap())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

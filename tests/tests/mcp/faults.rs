@@ -1,9 +1,9 @@
 //! Servers that bend the protocol, freeze, or are not what the settings say.
 
 use serde_json::json;
-use toolyard_tests::{Scratch, binary, venv};
+use toolyard_tests::{Scratch, binary, eventually, venv};
 
-use crate::peers::{assert_has, notes, stdio_peer, toolyard, until};
+use crate::peers::{assert_has, notes, stdio_peer, toolyard};
 
 #[tokio::test]
 async fn odd_tools_and_results_cost_nothing_else() {
@@ -82,7 +82,7 @@ async fn a_frozen_server_is_replaced_and_its_call_is_not_repeated() {
     let runtime = scratch.with_config(&config).unwrap().start().await.unwrap();
     runtime.mcp().ready().await;
     assert_has(&runtime.call("mcp__peer__freeze", json!({})).await.value["error"], "timed out");
-    until("the server is replaced", || notes(&runtime.scratch) == "start\nfreeze\nstart\n").await;
+    eventually("the server to be replaced", async || notes(&runtime.scratch) == "start\nfreeze\nstart\n").await;
     assert_eq!(runtime.call("mcp__peer__bare", json!({})).await.value, json!({"result": "{}"}));
     runtime.shutdown().await;
 }
@@ -118,7 +118,8 @@ fn toolyard_as_its_own_server_starts_once() {
     // The count ends the chain if toolyard does not.
     let wrapper = format!("echo start >> notes; [ $(wc -l < notes) -lt 4 ] && exec '{}' mcp serve", binary!());
     let scratch = Scratch::new().unwrap();
-    let (args, home) = (json!(["-c", wrapper]), json!(scratch.home()));
+    let args = json!(["-c", wrapper]);
+    let home = json!(scratch.home());
     let config = format!("[mcp_servers.own]\ncommand = 'sh'\nargs = {args}\nenv.TOOLYARD_HOME = {home}");
     let scratch = scratch.with_config(&config).unwrap();
     assert_has(&toolyard(&scratch, &["call", "mcp__own__terminal", r#"{"command": "echo $((6 * 7))x"}"#]), "42x");

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::sync::{Barrier, oneshot};
-use toolyard_tests::{Scratch, TestRuntime};
+use toolyard_tests::{Scratch, TestRuntime, eventually};
 
-use crate::peers::{assert_has, until};
+use crate::peers::assert_has;
 use crate::scripted::Scripted;
 
 async fn connect(config: &str) -> TestRuntime {
@@ -46,7 +46,7 @@ async fn a_session_refused_in_other_words_is_replaced_after_the_failed_call() {
     server.conduct().refusal = r#"{"jsonrpc":"2.0","id":ID,"error":{"code":-32000,"message":"Who are you?"}}"#;
     server.conduct().session += 1;
     assert_has(&say(&runtime, json!({})).await["error"], "Who are you?");
-    until("a new session is open", || server.conduct().greetings == 2).await;
+    eventually("a new session", async || server.conduct().greetings == 2).await;
     assert_eq!(say(&runtime, json!({})).await, json!({"result": "ok"}));
     runtime.shutdown().await;
 }
@@ -79,8 +79,10 @@ async fn a_call_that_finds_the_port_closed_is_said_not_to_have_run() {
     stop.send(()).unwrap();
     serving.await.unwrap().unwrap();
     // A process that another test is starting may hold the listener a moment longer.
-    until("the port is closed", || std::net::TcpStream::connect(server.url.trim_start_matches("http://")).is_err())
-        .await;
+    eventually("the port to close", async || {
+        std::net::TcpStream::connect(server.url.trim_start_matches("http://")).is_err()
+    })
+    .await;
     assert_has(&say(&runtime, json!({})).await["error"], "the call was not made");
     runtime.shutdown().await;
 }

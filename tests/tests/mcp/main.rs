@@ -4,9 +4,14 @@
 mod client;
 mod commands;
 mod faults;
+mod harness;
 mod http_faults;
+mod http_server;
+mod load;
 mod oauth;
+mod outside;
 mod peers;
 mod scripted;
 mod server;
 mod starting;
+mod workspaces;

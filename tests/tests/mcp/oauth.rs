@@ -8,9 +8,9 @@ use std::process::Stdio;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use toolyard::mcp::ServerState;
-use toolyard_tests::{Scratch, binary, venv};
+use toolyard_tests::{Scratch, binary, eventually, venv};
 
-use crate::peers::{Running, assert_has, notes, python, toolyard, until};
+use crate::peers::{Running, assert_has, notes, python, toolyard};
 
 enum Browser {
     Here,
@@ -44,7 +44,8 @@ async fn a_sign_in_is_shared_refreshed_once_and_asked_for_again_when_revoked() {
     let config =
         format!("[mcp_servers.peer]\nurl = 'http://127.0.0.1:{port}/mcp'\nsupports_parallel_tool_calls = true");
     let runtime = scratch.with_config(&config).unwrap().start().await.unwrap();
-    let (scratch, state) = (&runtime.scratch, || runtime.mcp().status()[0].state);
+    let scratch = &runtime.scratch;
+    let state = || runtime.mcp().status()[0].state;
     let hello = async || runtime.call("mcp__peer__hello", json!({})).await.value;
     let refreshes = || notes(scratch).lines().count();
 
@@ -52,7 +53,7 @@ async fn a_sign_in_is_shared_refreshed_once_and_asked_for_again_when_revoked() {
     assert_eq!(state(), ServerState::NeedsSignIn, "{:?}", runtime.mcp());
     sign_in(&bin, scratch, Browser::Elsewhere);
     assert_eq!(token_file(scratch).metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    until("the running runtime sees the sign-in", || state() == ServerState::Connected).await;
+    eventually("the running runtime to see the sign-in", async || state() == ServerState::Connected).await;
     assert_eq!((&hello().await["result"], refreshes()), (&json!("hello"), 0));
 
     runtime.call("mcp__peer__forget", json!({})).await;

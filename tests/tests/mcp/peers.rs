@@ -3,10 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use toolyard_tests::{Scratch, binary, repository};
+use toolyard_tests::{PATIENCE, Scratch, binary, repository};
 
 pub(crate) fn script(name: &str) -> PathBuf {
     repository().join("tests/tests/mcp/python").join(name)
@@ -20,7 +19,8 @@ pub(crate) fn python(bin: &Path, scratch: &Scratch, name: &str) -> Command {
 
 /// The settings of a stdio server named `peer`, to which more keys can be appended.
 pub(crate) fn stdio_peer(bin: &Path, scratch: &Scratch, name: &str) -> String {
-    let (command, args) = (json!(bin.join("python")), json!(["-B", script(name), "stdio"]));
+    let command = json!(bin.join("python"));
+    let args = json!(["-B", script(name), "stdio"]);
     format!("[mcp_servers.peer]\ncommand = {command}\nargs = {args}\ncwd = {}\n", json!(scratch.work()))
 }
 
@@ -36,8 +36,13 @@ impl Running {
     }
 
     pub(crate) fn next_line(&mut self) -> String {
-        let mut line = String::new();
-        BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let mut stdout = self.0.stdout.take().unwrap();
+        let (line, stdout) = on_a_thread("a line from the program", move || {
+            let mut line = String::new();
+            BufReader::with_capacity(1, &mut stdout).read_line(&mut line).unwrap();
+            (line, stdout)
+        });
+        self.0.stdout = Some(stdout);
         assert!(!line.is_empty(), "the program ended without a word");
         line.trim().to_owned()
     }
@@ -50,6 +55,21 @@ impl Drop for Running {
     }
 }
 
+/// Does blocking work, and fails the test if that takes longer than [`PATIENCE`].
+fn on_a_thread<T: Send + 'static>(what: &str, work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(work()).ok());
+    receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+pub(crate) fn request(id: usize, method: &str, params: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string()
+}
+
+pub(crate) fn hello() -> Value {
+    json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}})
+}
+
 /// Runs toolyard, and reads what it prints as JSON.
 pub(crate) fn toolyard(scratch: &Scratch, args: &[&str]) -> Value {
     let output = scratch.command(binary!()).args(args).output().unwrap();
@@ -58,19 +78,6 @@ pub(crate) fn toolyard(scratch: &Scratch, args: &[&str]) -> Value {
 
 pub(crate) fn notes(scratch: &Scratch) -> String {
     std::fs::read_to_string(scratch.work().join("notes")).unwrap_or_default()
-}
-
-pub(crate) fn has_ended(pid: &Value) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
-    matches!(state.trim_ascii().first(), None | Some(b'Z'))
-}
-
-pub(crate) async fn until(what: &str, condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
 }
 
 #[track_caller]

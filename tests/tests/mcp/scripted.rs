@@ -106,7 +106,8 @@ async fn answer(State(server): State<Scripted>, headers: HeaderMap, Json(request
         }
         return StatusCode::UNAUTHORIZED.into_response();
     }
-    let (mut conduct, id) = (server.conduct(), &request["id"]);
+    let mut conduct = server.conduct();
+    let id = &request["id"];
     let result = match request["method"].as_str().unwrap_or_default() {
         "initialize" => {
             conduct.greetings += 1;

@@ -1,6 +1,12 @@
 //! The runtime as a host embeds it.
 #![cfg(test)]
 
+mod endings;
+mod handles;
+mod one_path;
+mod stalls;
+mod wiring;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -155,6 +161,7 @@ fn the_manual_lists_every_key() {
         "[approvals]",
         "[tools.tool_search]",
         "[custom_toolsets.a]",
+        "[history]",
         "[code_execution]",
         "[web]",
         "[delegation]",

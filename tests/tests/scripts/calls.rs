@@ -1,10 +1,12 @@
 //! What a script may call, and how its calls are answered.
 
+use std::sync::{Arc, Mutex};
+
 use async_trait::async_trait;
 use serde_json::json;
-use toolyard::dispatch::{Call, Hook};
-use toolyard::protocol::{ToolError, tool_error};
-use toolyard::registry::Restriction;
+use toolyard::dispatch::{Call, CallRecord, Hook, Observer};
+use toolyard::protocol::{ToolError, tool_error, tool_result};
+use toolyard::registry::{ApprovalRequest, Approver, Decision, Entry, Fact, Restriction, Schema};
 use toolyard_tests::Scratch;
 
 use crate::{Bench, Channel, assert_holds, on_every_channel};
@@ -108,7 +110,8 @@ async fn every_stub_parameter_is_one_that_its_tool_takes() {
     let bench = Bench::configured(Channel::Socket, "web.searxng_url = 'http://search.invalid'").await;
     let code = "import hermes_tools as t, inspect\nfor name in t.__all__[3:]:\n  \
                 print(name, *inspect.signature(getattr(t, name)).parameters)";
-    let (stubs, tools) = (bench.output(code).await, bench.runtime.context().tools().await);
+    let stubs = bench.output(code).await;
+    let tools = bench.runtime.context().tools().await;
     assert_eq!(stubs.lines().count(), 7);
     for (name, parameters) in stubs.lines().map(|line| line.split_once(' ').unwrap()) {
         let known = &tools.iter().find(|tool| tool.name == name).unwrap().schema.parameters["properties"];
@@ -170,5 +173,80 @@ retry(lambda: 1 / 0, max_attempts=4)
     let result = bench.run(code).await;
     assert_holds(&result["output"], "['a\\tb'] 'x y' 5\n2\n4\n8\n--- stderr");
     assert_holds(&result["error"], "ZeroDivisionError");
+    bench.finish().await;
+}
+
+#[tokio::test]
+async fn a_tool_gets_a_stub_from_its_entry() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let echo = |name| {
+        let parameters = json!({"type": "object", "properties": {"loud": {}, "word": {}}, "required": ["word"]});
+        Entry::untyped(name, "host", Schema::new("Echoes.", parameters), async |given, _| Ok(tool_result(given)))
+    };
+    let bench = Bench::built(Channel::Socket, Scratch::new().unwrap(), |builder| {
+        builder.tool(echo("say-it").with_fact(Fact::CallableFromScripts)).tool(echo("undeclared"))
+    })
+    .await;
+    let code = "import hermes_tools as t\nprint(t.say_it('a'), t.say_it('b', loud=True), hasattr(t, 'undeclared'))";
+    assert_eq!(bench.output(code).await, "{'word': 'a'} {'word': 'b', 'loud': True} False");
+    bench.finish().await;
+}
+
+#[derive(Default)]
+struct Witness {
+    calls: Mutex<Vec<CallRecord>>,
+}
+
+impl Observer for Witness {
+    fn call_ended(&self, call: &CallRecord) {
+        self.calls.lock().unwrap().push(call.clone());
+    }
+}
+
+#[async_trait]
+impl Approver for Witness {
+    async fn approve(&self, _: &ApprovalRequest) -> Decision {
+        Decision::Deny
+    }
+}
+
+#[tokio::test]
+async fn a_scripts_command_needs_approval_and_names_the_script_as_its_parent() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let witness = Arc::new(Witness::default());
+    let bench = Bench::built(Channel::Socket, Scratch::new().unwrap(), |builder| {
+        builder.observer(witness.clone()).approver(witness.clone())
+    })
+    .await;
+    // The command would be harmless in a scratch folder, even if it ran.
+    let code = "from hermes_tools import _call\n_call('terminal', {'command': 'touch marker && chmod -R 777 marker'})";
+    bench.output(code).await;
+    assert!(!bench.path("marker").exists());
+    let [command, script] = <[CallRecord; 2]>::try_from(witness.calls.lock().unwrap().clone()).unwrap();
+    assert_eq!((command.parent, script.parent), (Some(script.id), None));
+    assert_eq!((command.approvals[0].granted, command.approvals[0].answer), (false, Some(Decision::Deny)));
+    bench.finish().await;
+}
+
+#[tokio::test]
+async fn as_text_a_result_is_what_was_printed_and_the_script_still_reads_fields() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let bench = Bench::configured(Channel::Socket, "results = 'text'").await;
+    let text = async |code: &str| bench.runtime.call("execute_code", json!({ "code": code })).await.to_text();
+    assert_eq!(text("from hermes_tools import *\nprint(terminal('exit 3')['exit_code'])").await, "3\n");
+    assert_eq!(text("print('a')\nraise SystemExit('b')").await, "a\n--- stderr ---\nb\n[exit code 1]");
+    bench.finish().await;
+}
+
+#[tokio::test]
+async fn a_script_can_get_a_commands_exact_output() {
+    let Some(_) = toolyard_tests::program("python3") else { return };
+    let bench = Bench::new(Channel::Socket).await;
+    let code = r#"
+from hermes_tools import terminal
+command = r"printf '1%%\r\033[1m100%%'"
+print(terminal(command)['output'], terminal(command, raw_output=True)['output'] == '1%\r\033[1m100%')
+"#;
+    assert_eq!(bench.output(code).await, "100% True");
     bench.finish().await;
 }

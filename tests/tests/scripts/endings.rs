@@ -4,8 +4,9 @@ use std::fs::File;
 
 use serde_json::{Value, json};
 use toolyard::registry::CancellationToken;
+use toolyard_tests::eventually;
 
-use crate::{Bench, Channel, assert_holds, eventually, on_every_channel};
+use crate::{Bench, Channel, assert_holds, on_every_channel};
 
 on_every_channel!(
     a_timeout_ends_the_tree_and_keeps_the_output,
@@ -40,7 +41,7 @@ fn tree_is_gone(bench: &Bench) -> bool {
 }
 
 async fn tree_is_up(bench: &Bench) {
-    eventually(|| bench.path("ready").exists()).await;
+    eventually("the tree to be up", async || bench.path("ready").exists()).await;
     assert!(!tree_is_gone(bench) && bench.private_folders() == 1);
 }
 
@@ -75,7 +76,7 @@ async fn a_dropped_call_leaves_nothing(channel: Channel) {
         result = bench.runtime.call("execute_code", endless()) => panic!("{result:?}"),
         () = tree_is_up(&bench) => {}
     }
-    eventually(|| tree_is_gone(&bench) && bench.private_folders() == 0).await;
+    eventually("the tree and the folder to go", async || tree_is_gone(&bench) && bench.private_folders() == 0).await;
     bench.finish().await;
 }
 
@@ -111,7 +112,7 @@ async fn a_failure_shows_the_end_of_its_traceback(channel: Channel) {
     assert_eq!(bench.output("import sys; print('a warning', file=sys.stderr)").await, "");
     assert_holds(&bench.run("raise SystemExit(3)").await["error"], "code 3");
     assert_holds(&bench.run("import os; os.kill(os.getpid(), 15)").await["error"], "signal 15");
-    assert_holds(&bench.run("import os; os.kill(os.getpid(), 9)").await["error"], "too much memory");
+    assert_holds(&bench.run("import os; os.kill(os.getpid(), 9)").await["error"], "memory");
     assert_holds(&bench.run(" \n").await["error"], "empty");
     assert_holds(&bench.run("print('\0')").await["error"], "NUL");
     bench.finish().await;

@@ -7,11 +7,10 @@ mod surroundings;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use toolyard::environments::{Backend, Capabilities, Error, Pool, Progress, Provider, SandboxSpec};
+use toolyard::environments::{Backend, Capabilities, Capability, Error, Pool, Progress, Provider, SandboxSpec};
 use toolyard::{Runtime, RuntimeBuilder};
 use toolyard_tests::Scratch;
 
@@ -55,10 +54,13 @@ impl Provider for Disguised {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let mut capabilities = self.local.capabilities();
-        capabilities.host = self.channel == Channel::Socket;
-        capabilities.stdin = self.channel != Channel::Files;
-        capabilities
+        let local = self.local.capabilities();
+        let remote = local.without(Capability::HostSockets).without(Capability::HostPipes);
+        match self.channel {
+            Channel::Socket => local,
+            Channel::Stream => remote,
+            Channel::Files => remote.without(Capability::Stdin),
+        }
     }
 
     async fn open(&self, spec: &SandboxSpec, progress: Progress) -> Result<Arc<dyn Backend>, Error> {
@@ -81,7 +83,8 @@ impl Bench {
     }
 
     async fn built(channel: Channel, scratch: Scratch, adjust: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder) -> Self {
-        let (temp, home) = (scratch.home().join("t m'p"), scratch.home());
+        let temp = scratch.home().join("t m'p");
+        let home = scratch.home();
         std::fs::create_dir(&temp).unwrap();
         let scratch = scratch.with_variable("TMPDIR", temp.display()).with_variable("HOME", home.display());
         let plain = scratch.builder().build().await.unwrap();
@@ -119,15 +122,6 @@ impl Bench {
         assert_eq!(self.private_folders(), 0);
         self.runtime.shutdown().await;
     }
-}
-
-async fn eventually(condition: impl Fn() -> bool) {
-    let wait = async {
-        while !condition() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("the condition never held");
 }
 
 #[track_caller]

@@ -9,6 +9,7 @@ use crate::{Bench, Channel, assert_holds, on_every_channel};
 
 on_every_channel!(
     variables_are_scrubbed,
+    the_proxy_and_certificates_are_passed_on_and_the_password_is_masked,
     project_mode_follows_the_shell_and_strict_mode_does_not,
     a_missing_python_or_directory_is_explained,
 );
@@ -33,6 +34,19 @@ async fn variables_are_scrubbed(channel: Channel) {
     bench.finish().await;
 }
 
+async fn the_proxy_and_certificates_are_passed_on_and_the_password_is_masked(channel: Channel) {
+    let scratch = Scratch::new().unwrap().with_variable("REQUESTS_CA_BUNDLE", "/company.pem");
+    let bench = Bench::built(channel, scratch, |builder| builder).await;
+    bench.shell("export https_proxy=http://me:made-up-password@proxy.invalid:3128").await;
+    let code = "import os\nproxy = os.environ['https_proxy']\n\
+                print(proxy, 'up-pass' in proxy, os.environ['REQUESTS_CA_BUNDLE'])";
+    assert_eq!(
+        bench.output(code).await,
+        "http://me:[masked https_proxy password]@proxy.invalid:3128 True /company.pem"
+    );
+    bench.finish().await;
+}
+
 async fn project_mode_follows_the_shell_and_strict_mode_does_not(channel: Channel) {
     let code = "import importlib.util, os, sys\n\
                 print(os.path.basename(os.getcwd()), sorted(os.listdir()), sys.prefix.endswith('/venv'), end=' ')\n\
@@ -49,7 +63,8 @@ async fn project_mode_follows_the_shell_and_strict_mode_does_not(channel: Channe
 
 async fn a_missing_python_or_directory_is_explained(channel: Channel) {
     let scratch = Scratch::new().unwrap();
-    let (tools, init) = (scratch.home().join("bin"), scratch.home().join("init.sh"));
+    let tools = scratch.home().join("bin");
+    let init = scratch.home().join("init.sh");
     std::fs::create_dir(&tools).unwrap();
     symlink(find_program("mkdir").unwrap(), tools.join("mkdir")).unwrap();
     std::fs::write(&init, format!("PATH='{}'", tools.display())).unwrap();

@@ -31,8 +31,11 @@ pub(crate) async fn work(context: CallContext, number: usize, seed: u64, ledger:
     let context = context.with_agent(Agent::new(&format!("agent-{number}")));
     let mut worker = Worker { context, number, random: Rng::with_seed(seed << 16 | number as u64), ledger, faults };
     let enter = json!({"command": format!("cd ~/work && export WHO={number}")});
-    while worker.call("terminal", enter.clone(), Meddling::None, succeeded).await.is_none() && !worker.ledger.is_full()
-    {
+    // A fault may hit the first call too.
+    while !worker.ledger.is_full() {
+        if worker.call("terminal", enter.clone(), Meddling::None, succeeded).await.is_some() {
+            break;
+        }
     }
     while !worker.ledger.is_full() {
         worker.step().await;
@@ -43,9 +46,10 @@ fn succeeded(result: &Value) -> bool {
     result["error"].is_null() && result.get("exit_code").is_none_or(|code| code == 0)
 }
 
-/// Whether an edit was turned down because another agent was first.
+/// Whether an edit was turned down because other agents were first, to the file or to its folder's lock.
 fn was_overtaken(result: &Value) -> bool {
-    result["error"].as_str().is_some_and(|error| error.contains("Read it again") || error.contains("keeps changing"))
+    let error = result["error"].as_str().unwrap_or_default();
+    ["Read it again", "keeps changing", "has held the lock"].iter().any(|refusal| error.contains(refusal))
 }
 
 impl Worker {
@@ -81,7 +85,8 @@ impl Worker {
         right: impl Fn(&Value) -> bool,
     ) -> Option<Value> {
         self.ledger.count_call();
-        let (token, started) = (self.context.cancellation().child_token(), Instant::now());
+        let token = self.context.cancellation().child_token();
+        let started = Instant::now();
         let context = self.context.clone().with_cancellation(token.clone());
         let mut call = Box::pin(context.invoke(tool, arguments.clone()));
         let early = match meddling {
@@ -103,7 +108,9 @@ impl Worker {
         if right(&result) {
             return Some(result);
         }
-        if self.faults.struck_since(started) {
+        // An agent that was between calls when its container was killed is told by its next call, however late.
+        let tells_of_a_kill = self.faults.has_struck() && result.to_string().contains("temporary folders");
+        if self.faults.struck_since(started) || tells_of_a_kill {
             self.ledger.note(HIT);
         } else if !token.is_cancelled() {
             self.ledger.wrong_answer(format!("{tool} {:.150} gave {:.400}", arguments.to_string(), result.to_string()));
@@ -153,7 +160,8 @@ impl Worker {
     }
 
     async fn job(&mut self) {
-        let (number, endless) = (self.ledger.new_number(), self.random.bool());
+        let number = self.ledger.new_number();
+        let endless = self.random.bool();
         let command = format!("echo {number} >>tally; {}", if endless { SLEEP } else { "exit 3" });
         let started = json!({"command": command, "background": true});
         let mut fate = Fate::Unknown;
@@ -176,10 +184,13 @@ impl Worker {
         let files = if self.random.u8(0..5) == 0 { vec![first, (first + 1) % FILES] } else { vec![first] };
         let reads_first = self.random.u8(0..4) == 0;
         for attempt in 0..3 {
-            for file in files.iter().filter(|_| reads_first || attempt > 0) {
-                self.call("read_file", json!({"path": format!("shared-{file}")}), Meddling::None, succeeded).await;
+            if reads_first || attempt > 0 {
+                for file in &files {
+                    self.call("read_file", json!({"path": format!("shared-{file}")}), Meddling::None, succeeded).await;
+                }
             }
-            let (number, anchor) = (self.ledger.new_number(), anchor(self.number));
+            let number = self.ledger.new_number();
+            let anchor = anchor(self.number);
             let arguments = if let [file] = files[..] {
                 json!({"path": format!("shared-{file}"), "old_string": anchor, "new_string": format!("{number}\n{anchor}")})
             } else {
@@ -188,10 +199,14 @@ impl Worker {
                 json!({"mode": "patch", "patch": format!("*** Begin Patch\n{}*** End Patch", updates.collect::<String>())})
             };
             let result = self.call("patch", arguments, meddling, |result| succeeded(result) || was_overtaken(result));
-            let fate = result
-                .await
-                .map_or(Fate::Unknown, |result| if succeeded(&result) { Fate::Done } else { Fate::Refused });
-            files.iter().for_each(|file| self.ledger.claim(Place::Shared(*file), number, fate));
+            let fate = match result.await {
+                Some(result) if succeeded(&result) => Fate::Done,
+                Some(_) => Fate::Refused,
+                None => Fate::Unknown,
+            };
+            for file in &files {
+                self.ledger.claim(Place::Shared(*file), number, fate);
+            }
             match fate {
                 Fate::Done => return self.ledger.note("edits"),
                 Fate::Unknown => return,

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use toolyard_tests::eventually;
+
 use crate::ledger::{Fate, Ledger, Place};
 use crate::site::{FILES, SLEEP, Site, anchor, docker, is_whole};
 use crate::usage::Memory;
@@ -53,6 +55,7 @@ pub(crate) async fn settled(patience: Duration, look: impl AsyncFn() -> Vec<Stri
     }
 }
 
+/// Compares what the files hold with what the agents were told.
 pub(crate) async fn contents(site: &Site, ledger: &Ledger, agents: usize, findings: &mut Findings) {
     let listing = site.run("grep -aH '' tally shared-? whole-?").await;
     let mut files: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -62,17 +65,29 @@ pub(crate) async fn contents(site: &Site, ledger: &Ledger, agents: usize, findin
     let lines = |name: &str| files.get(name).into_iter().flatten().copied();
     let numbers = |name: &str| lines(name).filter_map(|line| line.parse::<usize>().ok());
 
-    let (mut counts, mut torn) = (BTreeMap::<_, usize>::new(), ledger.torn_reads());
-    numbers("tally").for_each(|number| *counts.entry((Place::Tally, number)).or_default() += 1);
+    let mut counts = BTreeMap::<_, usize>::new();
+    let mut torn = ledger.torn_reads();
+    for number in numbers("tally") {
+        *counts.entry((Place::Tally, number)).or_default() += 1;
+    }
     for file in 0..FILES {
-        let (shared, whole) = (format!("shared-{file}"), format!("whole-{file}"));
-        numbers(&shared).for_each(|number| *counts.entry((Place::Shared(file), number)).or_default() += 1);
-        let is_intact = lines(&shared).filter(|line| line.parse::<usize>().is_err()).eq((0..agents).map(anchor));
-        torn.extend((!is_intact).then_some(shared));
-        torn.extend((!is_whole(lines(&whole))).then_some(whole));
+        let shared = format!("shared-{file}");
+        for number in numbers(&shared) {
+            *counts.entry((Place::Shared(file), number)).or_default() += 1;
+        }
+        let anchors_found = lines(&shared).filter(|line| line.parse::<usize>().is_err());
+        if !anchors_found.eq((0..agents).map(anchor)) {
+            torn.push(shared);
+        }
+        let whole = format!("whole-{file}");
+        if !is_whole(lines(&whole)) {
+            torn.push(whole);
+        }
     }
 
-    let [mut edits, mut repeated, mut skipped] = <[Vec<String>; 3]>::default();
+    let mut edits = Vec::new();
+    let mut repeated = Vec::new();
+    let mut skipped = Vec::new();
     for (place, number, fate) in ledger.claims() {
         let count = counts.get(&(place, number)).copied().unwrap_or(0);
         let list = match (place, fate, count) {
@@ -93,14 +108,16 @@ pub(crate) async fn contents(site: &Site, ledger: &Ledger, agents: usize, findin
 pub(crate) async fn plant(site: &Site, ledger: &Ledger, memory: &mut Memory) -> impl Sized + use<> {
     let done = ledger.claims().into_iter().filter(|(.., fate)| *fate == Fate::Done);
     let (ran, edited): (Vec<_>, Vec<_>) = done.partition(|(place, ..)| *place == Place::Tally);
-    let (twice, never, lost) = (ran[0].1, ran[1].1, edited[0].1);
+    let (_, twice, _) = ran[0];
+    let (_, never, _) = ran[1];
+    let (_, lost, _) = edited[0];
     site.run(&format!(
         "echo {twice} >>tally; sed -i '/^{never}$/d' tally; sed -i '/^{lost}$/d' shared-?; \
          truncate -s 5000 whole-0; : >.whole-0.new"
     ))
     .await;
     let process = site.bash(&format!("exec {SLEEP}")).await.spawn().unwrap();
-    while site.sleepers().await.is_empty() {}
+    eventually("the planted process to start", async || !site.sleepers().await.is_empty()).await;
     if site.backend == "docker" {
         docker(&["create", "--label", &site.label(), &site.variables["TERMINAL_DOCKER_IMAGE"], "true"]).await.unwrap();
     }

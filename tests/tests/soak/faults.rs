@@ -9,8 +9,8 @@ use tokio::sync::Notify;
 use crate::ledger::Ledger;
 use crate::site::{Site, docker};
 
-/// A channel can be handed out just before its end is noticed.
-const AFTERSHOCK: Duration = Duration::from_secs(1);
+/// How long after a fault a call may still fail by it: a channel can be handed out just before its end is noticed.
+const NOTICE_DELAY: Duration = Duration::from_secs(1);
 
 enum Strike {
     NotYet,
@@ -36,7 +36,7 @@ impl Faults {
         Self { latest: Mutex::new(Strike::NotYet), cut }
     }
 
-    /// Spares the last fifth of the calls, since a kill empties the temporary directory that is searched afterwards.
+    /// Causes the faults at even steps. It spares the last fifth of the calls, since a kill empties the temporary directory that is searched afterwards.
     pub(crate) async fn strike(&self, site: &Site, ledger: &Ledger, times: usize) {
         for time in 1..=times {
             ledger.reach(80 * time / times).await;
@@ -53,19 +53,25 @@ impl Faults {
         }
     }
 
+    pub(crate) fn has_struck(&self) -> bool {
+        !matches!(*self.latest.lock().unwrap(), Strike::NotYet)
+    }
+
     pub(crate) fn struck_since(&self, moment: Instant) -> bool {
         match *self.latest.lock().unwrap() {
             Strike::NotYet => false,
             Strike::Underway => true,
-            Strike::Ended(at) => at + AFTERSHOCK > moment,
+            Strike::Ended(at) => at + NOTICE_DELAY > moment,
         }
     }
 }
 
 async fn relay(listener: TcpListener, server: String, cut: Arc<Notify>) {
     while let Ok((mut near, _)) = listener.accept().await {
-        let (mut far, cut) = (TcpStream::connect(&server).await.unwrap(), Arc::clone(&cut));
-        [&near, &far].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+        let mut far = TcpStream::connect(&server).await.unwrap();
+        near.set_nodelay(true).unwrap();
+        far.set_nodelay(true).unwrap();
+        let cut = Arc::clone(&cut);
         tokio::spawn(async move {
             tokio::select! {
                 _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}

@@ -1,12 +1,13 @@
 //! Many agents at once, under cancellations, timeouts and faults, and then a search for what went wrong.
 //!
 //! `cargo xtask soak` runs this under each fixture, with a [`Plan`] in `TOOLYARD_SOAK`. Without one, it tests the
-//! checks themselves: it plants a flaw for each, and each has to find it.
+//! checks on the agents' work: it plants a flaw for each, and each has to find it.
 #![cfg(test)]
 
 mod agent;
 mod checks;
 mod faults;
+mod hazards;
 mod ledger;
 mod site;
 mod tasks;
@@ -74,8 +75,10 @@ fn run(plan: Plan, flaws: Flaws) -> Findings {
 async fn soak(plan: Plan, flaws: Flaws) -> Findings {
     let mut site = Site::new();
     let faults = Arc::new(Faults::prepare(&mut site).await);
-    let (descriptors, started) = (usage::descriptors(), Instant::now());
-    let (runtime, ledger) = (site.start().await, Arc::new(Ledger::new(plan.calls)));
+    let descriptors = usage::descriptors();
+    let started = Instant::now();
+    let runtime = site.start().await;
+    let ledger = Arc::new(Ledger::new(plan.calls));
     site.furnish(&runtime, plan.agents).await;
 
     let mut agents = JoinSet::new();
@@ -125,6 +128,9 @@ async fn soak(plan: Plan, flaws: Flaws) -> Findings {
     findings.add("memory is flat", memory.growth());
     if plan.faults > 0 {
         findings.add("the faults hit calls", ledger.is_unscathed().then(|| "none failed".to_owned()));
+    }
+    if flaws == Flaws::None {
+        hazards::meet_all(&mut findings).await;
     }
     findings
 }

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use toolyard::Runtime;
 use toolyard::environments::Pool;
+use toolyard::registry::{Agent, CallContext, WorkspaceSpec};
 use toolyard_tests::{process_variables, shell};
 
 /// How many files are edited by line, and how many are written whole. Few, so that agents meet.
@@ -21,10 +22,12 @@ pub(crate) const SLEEP: &str = "sleep 9876";
 /// What is meant to stay: the agents' files, saved long output, and toolyard's own records and folders.
 const KEPT: &str = r"(?x) ^(
     work (/(tally | shared-\d | whole-\d))?
-    | (\.cache | \.cache/toolyard | (\.cache/toolyard/)? (jobs | output (/output-\w+\.txt)?))
+    | (\.cache | \.cache/toolyard | (\.cache/toolyard/)? (jobs | output (/workspace-\w+)? (/output-\w+\.txt)?))
     | \.toolyard (/skills | /memories)? | skills | memories | jobs\.(json | lock) | owners
+    | cache (/web)? | summaries | confined (/\w+ (/\d+ (/lock | /cache | /layers (/cargo)? | /output (/workspace-\w+)? (/output-\w+\.txt)?)?)?)?
 )$";
 
+/// The line above which this agent inserts, in each file that is edited by line.
 pub(crate) fn anchor(agent: usize) -> String {
     format!("anchor {agent:03}")
 }
@@ -33,16 +36,26 @@ pub(crate) fn whole_line(number: usize) -> String {
     format!("{number:0200}")
 }
 
+/// Whether these are the lines of one complete write, and not a mix of two.
 pub(crate) fn is_whole<'a>(lines: impl Iterator<Item = &'a str>) -> bool {
     let lines: Vec<_> = lines.collect();
     lines.len() == WHOLE_LINES && lines.iter().all(|line| *line == lines[0] && line.len() == whole_line(0).len())
 }
 
+/// Opens a workspace, and returns the context of an agent that works in it.
+pub(crate) async fn open_workspace(runtime: &Runtime, name: &str) -> CallContext {
+    runtime.host().open_workspace(name, &WorkspaceSpec::default()).await.unwrap();
+    runtime.context().with_agent(Agent::new(name).in_task(name))
+}
+
+/// The backend under test, with folders that nothing else uses.
 pub(crate) struct Site {
     pub(crate) backend: String,
     pub(crate) variables: BTreeMap<String, String>,
-    /// The far end's home and temporary directory.
-    far: [PathBuf; 2],
+    /// The home folder where commands run.
+    far_home: PathBuf,
+    /// The temporary folder where commands run.
+    far_temporary: PathBuf,
     fixture: Option<PathBuf>,
     folder: TempDir,
 }
@@ -64,22 +77,41 @@ impl Site {
         };
         own("TOOLYARD_HOME", "toolyard");
         own("TERMINAL_SANDBOX_DIR", "sandboxes");
-        let far = match backend.as_str() {
+        let [far_home, far_temporary] = match backend.as_str() {
             "local" => [own("HOME", "home"), own("TMPDIR", "tmp")],
+            "confined" => {
+                // The agents work in `~/work`, so the home is granted, beside a project that stays empty.
+                let home = own("HOME", "home");
+                own("TERMINAL_CWD", "project");
+                let temporary = own("TMPDIR", "tmp");
+                variables.insert("TERMINAL_ALLOW_WRITE".into(), home.display().to_string());
+                [home, temporary]
+            }
             "ssh" => ["ssh/remote-home", "ssh/remote-tmp"].map(|name| fixture.as_ref().unwrap().join(name)),
             "docker" => ["/root".into(), "/tmp".into()],
             other => panic!("the soak does not run on {other}"),
         };
-        Self { backend, variables, far, fixture, folder }
+        Self { backend, variables, far_home, far_temporary, fixture, folder }
     }
 
     pub(crate) async fn start(&self) -> Runtime {
-        Runtime::builder().variables(self.variables.clone()).build().await.unwrap()
+        self.start_with(&[]).await
     }
 
+    /// A runtime with these variables laid over the site's.
+    pub(crate) async fn start_with(&self, changes: &[(&str, &str)]) -> Runtime {
+        let mut variables = self.variables.clone();
+        for (name, value) in changes {
+            variables.insert(name.to_string(), value.to_string());
+        }
+        Runtime::builder().variables(variables).build().await.unwrap()
+    }
+
+    /// Makes the folder and the files that the agents share.
     pub(crate) async fn furnish(&self, runtime: &Runtime, agents: usize) {
         let anchors = (0..agents).map(anchor).collect::<Vec<_>>().join("\n");
-        let (last, line) = (FILES - 1, whole_line(0));
+        let last = FILES - 1;
+        let line = whole_line(0);
         let files = format!("echo '{anchors}' >shared-$n; yes {line} | head -n {WHOLE_LINES} >whole-$n");
         let script = format!("mkdir ~/work && cd ~/work && : >tally && for n in {{0..{last}}}; do {files}; done");
         shell(runtime, &script).await.unwrap();
@@ -91,7 +123,7 @@ impl Site {
         if self.backend == "docker" {
             command.args(["exec", &self.container().await]);
         } else {
-            command.env("HOME", &self.far[0]);
+            command.env("HOME", &self.far_home);
         }
         command.args(["bash", "-c", &format!("cd ~/work && {script}")]).kill_on_drop(true);
         command
@@ -111,14 +143,15 @@ impl Site {
         lines(&docker(&["ps", "--all", "--filter", &label, "--format", "{{.Names}}"]).await.unwrap())
     }
 
-    /// The one that the agents share.
+    /// The name of the container that the agents share.
     pub(crate) async fn container(&self) -> String {
         self.containers().await.into_iter().find(|name| name.starts_with("toolyard-default-")).unwrap()
     }
 
     /// Prunes the shared container, which alone is meant to outlast a runtime, and returns any other.
     pub(crate) async fn prune(&self) -> Vec<String> {
-        let (shared, mut left) = (self.container().await, self.containers().await);
+        let shared = self.container().await;
+        let mut left = self.containers().await;
         let runtime = self.start().await;
         runtime.host().require::<Pool>().unwrap().provider().prune().await.unwrap();
         runtime.shutdown().await;
@@ -145,7 +178,7 @@ impl Site {
             let belongs = |process: &String| process.ends_with("args=") || process.ends_with("do :; done");
             return listed.into_iter().filter(|process| !belongs(process)).collect();
         }
-        let home = format!("HOME={}", self.far[0].display());
+        let home = format!("HOME={}", self.far_home.display());
         host_processes(|folder| {
             let variables = fs::read(folder.join("environ")).unwrap_or_default();
             variables.split(|byte| *byte == 0).any(|variable| variable == home.as_bytes())
@@ -153,12 +186,15 @@ impl Site {
     }
 
     pub(crate) async fn stray_files(&self) -> Vec<String> {
-        let [home, temporary] = self.far.each_ref().map(|path| path.display());
+        let home = self.far_home.display();
+        let temporary = self.far_temporary.display();
         let far = self.run(&format!("find '{home}' -mindepth 1 -printf '%P\\n'; find '{temporary}' -mindepth 1")).await;
         let mut near = Command::new("find");
         near.arg(self.folder.path().join("toolyard"));
         // Without a fixture, others use the temporary directory too.
-        near.args(self.fixture.iter().map(|_| std::env::temp_dir()).filter(|folder| folder.ends_with("soak-tmp")));
+        if self.fixture.is_some() && std::env::temp_dir().ends_with("soak-tmp") {
+            near.arg(std::env::temp_dir());
+        }
         let near = output(near.args(["-mindepth", "1", "-printf", "%P\\n"])).await.unwrap();
         let kept = Regex::new(KEPT).unwrap();
         far.lines().chain(near.lines()).filter(|path| !kept.is_match(path)).map(str::to_owned).collect()

@@ -12,16 +12,15 @@ pub(crate) async fn run(site: &Site, ledger: &Ledger, count: usize) {
     if site.backend != "docker" {
         return;
     }
-    let mut variables = site.variables.clone();
-    variables.insert("TERMINAL_CONTAINER_PERSISTENT".into(), "false".into());
-    let runtime = Runtime::builder().variables(variables).build().await.unwrap();
+    let runtime = site.start_with(&[("TERMINAL_CONTAINER_PERSISTENT", "false")]).await;
     join_all((0..count).map(|number| task(&runtime, ledger, number))).await;
     runtime.shutdown().await;
 }
 
-/// Every other one is left open, with its job, for the shutdown to end.
+/// Runs one task. Every second task is left open, with its job, for the shutdown to end.
 async fn task(runtime: &Runtime, ledger: &Ledger, number: usize) {
-    let (name, mut spec) = (format!("task-{number}"), WorkspaceSpec::default());
+    let name = format!("task-{number}");
+    let mut spec = WorkspaceSpec::default();
     spec.directory = Some("/workspace".into());
     runtime.host().open_workspace(&name, &spec).await.unwrap();
     let context = runtime.context().with_agent(Agent::new(&name).in_task(&name));

@@ -1,6 +1,7 @@
-//! This process's memory and descriptors.
+//! This process's memory, descriptors and CPU time.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 use std::{fmt, fs};
 
 use crate::ledger::Ledger;
@@ -56,4 +57,14 @@ pub(crate) fn descriptors() -> BTreeSet<String> {
     let described = entries.iter().filter_map(|entry| Some((entry.file_name(), fs::read_link(entry.path()).ok()?)));
     let described = described.filter(|(_, target)| !target.ends_with("fd"));
     described.map(|(number, target)| format!("{} {}", number.display(), target.display())).collect()
+}
+
+/// The CPU time of this process's threads so far.
+pub(crate) fn cpu_time() -> Duration {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    let (_, after_name) = stat.rsplit_once(") ").unwrap();
+    // The user and the system time are the 12th and 13th fields after the name, in hundredths of a second.
+    let times = after_name.split(' ').skip(11).take(2);
+    let hundredths: u64 = times.map(|time| time.parse::<u64>().unwrap()).sum();
+    Duration::from_millis(10 * hundredths)
 }

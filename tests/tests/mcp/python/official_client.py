@@ -14,7 +14,10 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 SCENARIO, TRANSPORT, TOOLYARD = sys.argv[1:]
-PNG = bytes.fromhex("89504e470d0a1a0a0000000d4948445200000001000000010806000000")
+PNG = bytes.fromhex(
+    "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
+    "0000000b49444154789c6360000200000500017a5eab3f0000000049454e44ae426082"
+)
 
 
 @contextlib.contextmanager
@@ -134,6 +137,39 @@ async def approvals(mode):
     assert target.read_text() == "ran\n" and len(asked) == 2 and command in asked[0], asked
 
 
+async def approvals_apart(mode):
+    asked = []
+
+    def answering(decision):
+        async def answer(_, _params):
+            asked.append(decision)
+            return types.ElicitResult(action="accept", content={"decision": decision})
+
+        return {"elicitation_callback": answer}
+
+    # These need approval, and are harmless: the file is ours, and the variable is empty.
+    Path("ours").touch()
+    loosen, unresolved = "chmod 777 ours", 'eval "$NEVER_SET"'
+    Path("tokens").write_text(f"first-{mode}\nsecond-{mode}\n")
+    with http_server("--token-file", "tokens") as (_, url):
+        async with (
+            over_http(mode, url, f"first-{mode}", **answering("session")) as first,
+            over_http(mode, url, f"first-{mode}", **answering("always")) as lasting,
+            over_http(mode, url, f"second-{mode}") as second,
+        ):
+            # Clients of the stateless era that share a token are told apart by their workspaces.
+            for _ in range(2):
+                await shell(first, loosen, workspace="first")
+            await shell(lasting, loosen, workspace="lasting")
+            assert asked == ["session", "always"], asked
+            assert (await call(second, "terminal", command=loosen))["status"] == "blocked"
+
+            refusal = await call(second, "terminal", command=unresolved, workspace="asker")
+            subprocess.run([TOOLYARD, "approve", refusal["approval_id"]], check=True, capture_output=True)
+            assert (await call(second, "terminal", command=unresolved, workspace="other"))["status"] == "blocked"
+            await shell(second, unresolved, workspace="asker")
+
+
 async def relay(mode):
     changed, heard = anyio.Event(), anyio.Event()
 
@@ -216,10 +252,9 @@ async def workspaces(mode):
             await until(lambda: has_ended(job["pid"]))
             assert "workspace_open" in (await call(one, "terminal", command="true", workspace="task"))["error"]
 
-            for number in range(8):
-                await shell(two, "true", workspace=f"crowd{number}")
-            assert "closed to make room" in (await call(one, "terminal", command="true", workspace="w"))["error"]
-            assert await shell(one, "echo $WHO", workspace="w") == ""
+            crowd = [await call(two, "terminal", command="true", workspace=f"crowd{number}") for number in range(8)]
+            assert crowd[0]["exit_code"] == 0 and "limit of 8 workspaces" in crowd[-1]["error"], crowd
+            assert await shell(one, "echo $WHO", workspace="w") == "named"
 
 
 async def sessions(_mode):
