@@ -3,6 +3,9 @@
 //! Characters are a poor measure: 100,000 of English prose are about 22,000 tokens, but as many of base64 are 70,000
 //! and of Chinese over 100,000. Each model has a tokenizer of its own, so the estimate uses none. It prices each
 //! character by what it is and what it follows, and errs on the high side.
+//!
+//! On 26 kinds of text, from prose and code to base64 and random Chinese, the true count with OpenAI's `o200k_base` and
+//! `cl100k_base` was between 0.36 and 1.00 of the estimate. For English and source code it was about half.
 
 /// The most estimated tokens that a tool should put into one page of a plain-text result. Some clients refuse a result
 /// over 25,000 tokens, and the difference leaves room for the closing line.

@@ -30,8 +30,7 @@ pub(crate) async fn log_in(lease: &Lease) -> Result<Login, Error> {
     let mut reports = reports.into_iter();
     let (Some(mut fresh), Some(mut state)) = (reports.next(), reports.last()) else {
         return Err(Error::Unavailable(
-            "The environment's shell gave no report; it needs bash 3.2 or later, and `ulimit -n` of 256 or more."
-                .into(),
+            "The environment's shell gave no report; it needs a recent bash, and `ulimit -n` of 256 or more.".into(),
         ));
     };
     fresh.remove_variables(|name| name == "OLDPWD");

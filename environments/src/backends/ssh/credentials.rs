@@ -11,6 +11,7 @@ use super::known_hosts::key_type;
 use super::target::Target;
 
 const CERTIFICATE_SUFFIX: &str = "-cert.pub";
+/// A certificate of this type fails in the agent, because libssh2 asks for a SHA-1 signature, which servers refuse.
 const RSA_CERTIFICATE: &str = "ssh-rsa-cert-v01@openssh.com";
 
 enum Credential<'a> {

@@ -2,6 +2,7 @@
 //!
 //! `wrapper` puts bash around a command. That bash first recreates the state (`replay`), and prints the new state as
 //! it exits (`report.sh`). `report` reads this into a [`ShellState`], and the host merges in what has changed.
+//! A snapshot file in the sandbox would cost several forks for each call, and the last of parallel calls would win.
 
 mod declarations;
 mod entries;

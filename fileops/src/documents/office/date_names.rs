@@ -1,4 +1,6 @@
 //! The names of months and days in the language that a number format asks for, as in `[$-407]` or `[$-de-DE]`.
+//!
+//! The names are those of the GNU C library, so an abbreviation or a grammatical case can differ from Excel's.
 
 use ssfmt::Locale;
 

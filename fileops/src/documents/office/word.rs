@@ -2,6 +2,8 @@
 //!
 //! Tracked changes read as if they were accepted. Notes, comments, headers and footers follow the body under headings
 //! of their own, and a mark such as `[^1]` or `[comment 1]` stands where a note or a comment is attached.
+//!
+//! This reader is our own, because no well-kept crate works out the numbers of Word's lists and headings.
 
 use std::collections::HashMap;
 

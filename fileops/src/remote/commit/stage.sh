@@ -32,6 +32,8 @@ write_to_disk() {
 }
 
 # Waits until the disk has a file that is already written, where dd can.
+# That takes about 1 ms on a virtual ext4 disk. Folders and the journal's notes of progress are not synced, since each
+# would cost another program and another wait, so a power cut can take back an edit that was reported as done.
 sync_file() {
   local file=$1
   dd if=/dev/null of="$file" conv=notrunc,fsync 2>/dev/null
