@@ -171,7 +171,8 @@ impl Jobs {
         let device = Device::of(&script);
         let mut record = self.new_record(&shell, &script, &request);
         let slot = self.take_slot(&record)?;
-        let Launched { mut running, pid, marks, spool, early_output } = launch(&shell, &record.id, script).await?;
+        let Launched { mut running, pid, marks, spool, early_output, live_copy } =
+            launch(&shell, &record.id, script).await?;
         record.pid = pid;
         record.spool = spool;
 
@@ -198,7 +199,7 @@ impl Jobs {
             }
             _ = tell_recorded.send(());
             let following = async {
-                let conclusion = follow::background(&job, &shell, running, early_output.len() as u64).await;
+                let conclusion = follow::background(&job, &shell, running, early_output.len() as u64, live_copy).await;
                 drop((companion, slot));
                 jobs.conclude(&job, &shell, conclusion).await;
             };

@@ -1,8 +1,10 @@
 //! Follows a job to its end over the connection on which it was started.
 
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 
 use super::event::JobEnd;
+use super::launch::LiveCopy;
 use super::shared::{Conclusion, SharedJob};
 use super::spool;
 use crate::shell::execution::{Execution, StateChanges};
@@ -12,32 +14,6 @@ use crate::{Ending, Error, Output, Running, Shell};
 /// Bash reports a death by signal as this number plus the signal's.
 const SIGNAL_CODE_BASE: i32 = 128;
 
-/// A started command whose output can be read.
-trait Stream {
-    async fn next(&mut self) -> Result<Output, Error>;
-    fn stop(&mut self);
-}
-
-impl Stream for Running {
-    async fn next(&mut self) -> Result<Output, Error> {
-        Running::next(self).await
-    }
-
-    fn stop(&mut self) {
-        Running::stop(self);
-    }
-}
-
-impl Stream for Execution {
-    async fn next(&mut self) -> Result<Output, Error> {
-        Execution::next(self).await
-    }
-
-    fn stop(&mut self) {
-        Execution::stop(self);
-    }
-}
-
 /// Follows a job that was started in the background, and turns to its spool if the connection is lost.
 /// `received_bytes` counts the output that the job has been given already.
 pub(super) async fn background(
@@ -45,8 +21,9 @@ pub(super) async fn background(
     shell: &Shell,
     mut running: Running,
     mut received_bytes: u64,
+    live_copy: LiveCopy,
 ) -> Conclusion {
-    let Ok(ending) = read_to_end(job, &mut running, &mut received_bytes).await else {
+    let Some(ending) = read_background(job, shell, &mut running, &mut received_bytes, live_copy).await else {
         return spool::follow(job, shell, received_bytes).await;
     };
     let conclusion = conclusion_of(ending, running.kill_failure());
@@ -59,7 +36,7 @@ pub(super) async fn background(
 
 /// Follows a foreground command that has become a job, and keeps what it changes in the shell's state.
 pub(super) async fn handed_over(job: &SharedJob, mut execution: Execution) -> Conclusion {
-    let ending = match read_to_end(job, &mut execution, &mut 0).await {
+    let ending = match read_handed_over(job, &mut execution).await {
         Ok(ending) => ending,
         Err(cause) => return Conclusion { explanation: Some(cause.to_string()), ..Conclusion::new(JobEnd::Lost) },
     };
@@ -77,29 +54,72 @@ pub(super) async fn answer_queries(job: &SharedJob, mut answers: mpsc::Receiver<
     }
 }
 
-async fn read_to_end(job: &SharedJob, stream: &mut impl Stream, received_bytes: &mut u64) -> Result<Ending, Error> {
+/// Gives the job its output, and returns its ending. That is `None` if only the spool can tell the rest.
+async fn read_background(
+    job: &SharedJob,
+    shell: &Shell,
+    running: &mut Running,
+    received_bytes: &mut u64,
+    mut live_copy: LiveCopy,
+) -> Option<Ending> {
+    let mut is_stopping = false;
+    let ending = loop {
+        let output = tokio::select! {
+            biased;
+            () = job.stop.cancelled(), if !is_stopping => {
+                is_stopping = true;
+                running.stop();
+                continue;
+            }
+            output = running.next() => output.ok()?,
+            // The spool may no longer hold what is still on its way, so the live copy is first left to run dry.
+            () = sleep(spool::POLL_INTERVAL), if live_copy != LiveCopy::Whole => {
+                live_copy = LiveCopy::Replaced;
+                spool::catch_up(job, shell, received_bytes).await;
+                continue;
+            }
+        };
+        match output {
+            Output::Stdout(bytes) if live_copy != LiveCopy::Replaced => {
+                *received_bytes += bytes.len() as u64;
+                receive(job, &bytes).await;
+            }
+            Output::Stderr(_) if live_copy == LiveCopy::Whole && job.record.spool.is_some() => {
+                live_copy = LiveCopy::Cut;
+            }
+            Output::Stdout(_) | Output::Stderr(_) => {}
+            Output::End(ending) => break ending,
+        }
+    };
+    let has_all_output = live_copy == LiveCopy::Whole || spool::catch_up(job, shell, received_bytes).await;
+    let was_killed = !matches!(ending, Ending::Exited(_));
+    (has_all_output || was_killed).then_some(ending)
+}
+
+async fn read_handed_over(job: &SharedJob, execution: &mut Execution) -> Result<Ending, Error> {
     let mut is_stopping = false;
     loop {
         let output = tokio::select! {
             biased;
             () = job.stop.cancelled(), if !is_stopping => {
                 is_stopping = true;
-                stream.stop();
+                execution.stop();
                 continue;
             }
-            output = stream.next() => output?,
+            output = execution.next() => output?,
         };
         match output {
-            Output::Stdout(bytes) => {
-                *received_bytes += bytes.len() as u64;
-                job.receive(&bytes);
-                // A talkative job would otherwise keep calls off this thread.
-                tokio::task::yield_now().await;
-            }
+            Output::Stdout(bytes) => receive(job, &bytes).await,
             Output::Stderr(_) => {}
             Output::End(ending) => return Ok(ending),
         }
     }
+}
+
+async fn receive(job: &SharedJob, bytes: &[u8]) {
+    job.receive(bytes);
+    // A talkative job would otherwise keep calls off this thread.
+    tokio::task::yield_now().await;
 }
 
 fn conclusion_of(ending: Ending, kill_failure: Option<&Error>) -> Conclusion {

@@ -21,6 +21,17 @@ pub(super) struct Launched {
     pub(super) spool: Option<Spool>,
     /// Output that came before the job had named its process.
     pub(super) early_output: Vec<u8>,
+    pub(super) live_copy: LiveCopy,
+}
+
+/// The state of the output that comes over a job's own connection. `job.sh` says when that is cut off.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LiveCopy {
+    Whole,
+    /// The copy has been cut off, but what was sent before may still be on its way.
+    Cut,
+    /// The output is now taken from the spool.
+    Replaced,
 }
 
 pub(super) async fn launch(shell: &Shell, id: &str, mut script: Script) -> Result<Launched, Error> {
@@ -41,7 +52,8 @@ async fn launch_on_terminal(shell: &Shell, mut script: Script) -> Result<Launche
         }
     }
     let tree = running.lift_limits();
-    Ok(Launched { running, pid: tree.root.unwrap_or_default(), marks: tree.marks, spool: None, early_output })
+    let pid = tree.root.unwrap_or_default();
+    Ok(Launched { running, pid, marks: tree.marks, spool: None, early_output, live_copy: LiveCopy::Whole })
 }
 
 /// The supervisor prints three fields on stderr, as the header of `job.sh` describes.
@@ -67,7 +79,7 @@ async fn launch_supervised(shell: &Shell, id: &str, mut script: Script) -> Resul
             Output::End(ending) => return Err(did_not_start(ending, &report)),
         }
         let fields = String::from_utf8_lossy(&report);
-        let [folder, identity, pid, _, ..] = fields.split('\0').collect::<Vec<_>>()[..] else { continue };
+        let [folder, identity, pid, notice, ..] = fields.split('\0').collect::<Vec<_>>()[..] else { continue };
         let tree = running.lift_limits();
         let supervisor = tree.root.unwrap_or_default();
         let spool = Spool {
@@ -78,7 +90,8 @@ async fn launch_supervised(shell: &Shell, id: &str, mut script: Script) -> Resul
             stamp: tree.marks.stamp.clone(),
         };
         let pid = pid.parse().unwrap_or(supervisor);
-        return Ok(Launched { running, pid, marks: tree.marks, spool: Some(spool), early_output });
+        let live_copy = if notice.is_empty() { LiveCopy::Whole } else { LiveCopy::Cut };
+        return Ok(Launched { running, pid, marks: tree.marks, spool: Some(spool), early_output, live_copy });
     }
 }
 

@@ -1,4 +1,4 @@
-//! Follows a job by its spool, after a restart or a lost connection.
+//! Follows a job by its spool, after a restart or when its connection has been lost or has stalled.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{Script, Shell, compact_script, quote};
 
 pub(super) const IDENTITY: &str = include_str!("identity.sh");
 const POLL: &str = include_str!("job_poll.sh");
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// A job whose sandbox cannot be reached for this long counts as lost.
 const MAX_UNREACHABLE: Duration = Duration::from_secs(120);
 
@@ -54,6 +54,12 @@ pub(super) async fn follow(job: &SharedJob, shell: &Shell, mut offset: u64) -> C
         job.state_known.cancel();
         job.stop.run_until_cancelled(sleep(POLL_INTERVAL)).await;
     }
+}
+
+/// Gives the job its new output, for a caller that learns of its end in another way. Returns whether that worked.
+pub(super) async fn catch_up(job: &SharedJob, shell: &Shell, offset: &mut u64) -> bool {
+    let Some(spool) = &job.record.spool else { return false };
+    !matches!(look(job, shell, spool, offset).await, Status::Unreachable)
 }
 
 /// Gives the job the output that its spool holds after `offset`, and moves `offset` past it.

@@ -1,36 +1,85 @@
 //! These follow the `TERMINAL_*` variables when the matrix runs them.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use toolyard::environments::{Capability, Pool};
-use toolyard_tests::{Scratch, binary, eventually, is_running, shell};
+use toolyard_tests::{Scratch, binary, eventually, eventually_blocking, is_running, shell};
 
 use crate::{act, on_chosen_backend, text_of};
 
+/// A real server, in a process of its own.
+struct Server {
+    process: Child,
+    replies: Lines<BufReader<ChildStdout>>,
+    last_id: usize,
+}
+
+impl Server {
+    fn start(scratch: &Scratch) -> Self {
+        let mut command = scratch.command(binary!());
+        let mut process = command.args(["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let replies = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut server = Self { process, replies, last_id: 0 };
+        let client = json!({"name": "test", "version": "1"});
+        server.ask("initialize", &json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}));
+        server
+    }
+
+    fn ask(&mut self, method: &str, params: &Value) -> Value {
+        self.last_id += 1;
+        let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        writeln!(self.process.stdin.as_mut().unwrap(), "{request}").unwrap();
+        let mut replies = self.replies.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        replies.find(|reply| reply["id"] == self.last_id).unwrap()
+    }
+
+    fn call(&mut self, tool: &str, arguments: &Value) -> Value {
+        let reply = self.ask("tools/call", &json!({"name": tool, "arguments": arguments}));
+        serde_json::from_str(reply["result"]["content"][0]["text"].as_str().unwrap()).unwrap()
+    }
+
+    fn start_job(&mut self, command: &str) -> Value {
+        self.call("terminal", &json!({"command": command, "background": true, "notify_on_complete": true}))
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
 /// Starts the jobs through a real server, then kills it with SIGKILL.
 fn start_and_crash(scratch: &Scratch, commands: &[String]) -> Vec<Value> {
-    let mut server =
-        scratch.command(binary!()).args(["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut requests = server.stdin.take().unwrap();
-    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
-    let mut ask = |id: usize, method: &str, params: Value| {
-        writeln!(requests, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
-        let mut replies = replies.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-        replies.find(|reply| reply["id"] == id).unwrap()
-    };
-    let client = json!({"name": "test", "version": "1"});
-    ask(0, "initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}));
-    let start = |(number, command): (usize, &String)| {
-        let arguments = json!({"command": command, "background": true, "notify_on_complete": true});
-        let reply = ask(number + 1, "tools/call", json!({"name": "terminal", "arguments": arguments}));
-        serde_json::from_str(reply["result"]["content"][0]["text"].as_str().unwrap()).unwrap()
-    };
-    let jobs = commands.iter().enumerate().map(start).collect();
-    server.kill().unwrap();
-    server.wait().unwrap();
-    jobs
+    let mut server = Server::start(scratch);
+    commands.iter().map(|command| server.start_job(command)).collect()
+}
+
+/// A stopped server leaves the job's connection open and unread, as a cut network or a container runtime may.
+#[test]
+fn a_job_runs_on_while_nobody_reads_it_and_is_followed_again_afterwards() {
+    let scratch = Scratch::new().unwrap();
+    let mut server = Server::start(&scratch);
+    let flood = "for n in $(seq 1200); do [ -e gate ] && break; sleep 0.1; done; seq 500000; touch printed";
+    let job = server.start_job(&format!("{flood}; read -r line; echo $line; exit 7"));
+    server.signal(Signal::STOP);
+    std::fs::write(scratch.work().join("gate"), "").unwrap();
+    eventually_blocking("the job to print it all", || scratch.work().join("printed").exists().then_some(()));
+    server.signal(Signal::CONT);
+
+    let id = &job["session_id"];
+    server.call("process", &json!({"action": "submit", "session_id": id, "data": "still here"}));
+    let ended = server.call("process", &json!({"action": "wait", "session_id": id, "timeout": 60}));
+    assert_eq!(ended["exit_code"], 7, "{ended}");
+    assert!(text_of(&ended, "output").ends_with("499999\n500000\nstill here"), "{ended}");
 }
 
 #[tokio::test]
