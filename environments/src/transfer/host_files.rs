@@ -14,6 +14,7 @@ use super::download::Download;
 use super::error::{AtPath, FileError, FileFault};
 use super::pace::{Kind, Transferred};
 use super::pack::pack;
+use super::unfinished::{self, UnfinishedFile};
 use super::unpack::Unpacked;
 use super::upload::Upload;
 
@@ -91,16 +92,16 @@ pub(super) async fn save(download: Download, target: &Path) -> Result<Transferre
 }
 
 async fn save_file(download: Download, mode: u32, parent: &Path, target: &Path) -> Result<Transferred, FileError> {
-    let staging = staging_name().tempfile_in(parent).at(target)?;
-    let writer = tokio::fs::File::from_std(staging.as_file().try_clone().at(target)?);
+    let staging = UnfinishedFile::create_in(parent).at(target)?;
+    let writer = tokio::fs::File::from_std(staging.file().try_clone().at(target)?);
     let transferred = download.write_to(writer).await?;
-    staging.as_file().set_permissions(Permissions::from_mode(mode)).at(target)?;
-    staging.persist(target).map_err(|failure| failure.error).at(target)?;
+    staging.file().set_permissions(Permissions::from_mode(mode)).at(target)?;
+    staging.finish(target).at(target)?;
     Ok(transferred)
 }
 
 async fn save_folder(download: Download, staging_parent: &Path, target: &Path) -> Result<Transferred, FileError> {
-    let staging = staging_name().permissions(Permissions::from_mode(0o700)).tempdir_in(staging_parent).at(target)?;
+    let (staging, lock) = unfinished::folder_in(staging_parent).at(target)?;
     let (reader, writer) = io::pipe().at(target)?;
     let writer = pipe::Sender::from_owned_fd(writer.into()).at(target)?;
     let folder = target.to_owned();
@@ -113,19 +114,18 @@ async fn save_folder(download: Download, staging_parent: &Path, target: &Path) -
         (Err(cause), Err(first)) if is_broken_pipe(&cause) => return Err(first),
         (Err(cause), _) | (_, Err(cause)) => return Err(cause),
     };
-    joined(spawn_blocking(move || unpacked.commit()), target).await?;
+    // The commit runs on if this future is dropped, so its thread keeps the lock.
+    let commit = move || {
+        let _lock = lock;
+        unpacked.commit()
+    };
+    joined(spawn_blocking(commit), target).await?;
     Ok(transferred)
 }
 
 fn is_broken_pipe(error: &FileError) -> bool {
     let broken_pipe = io::Error::from_raw_os_error(libc::EPIPE).to_string();
     matches!(error, FileError::Path { reason, .. } if *reason == broken_pipe)
-}
-
-fn staging_name() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".toolyard-").suffix(".part");
-    builder
 }
 
 async fn joined<T>(thread: JoinHandle<Result<T, FileError>>, path: &Path) -> Result<T, FileError> {

@@ -28,6 +28,7 @@ mod host_files;
 mod pace;
 mod pack;
 mod staging;
+mod unfinished;
 mod unpack;
 mod upload;
 

@@ -70,3 +70,27 @@ fn an_upload_that_is_killed_leaves_nothing() {
     copying.wait().unwrap();
     eventually_blocking("the staged piece to be removed", || (entries() == 0).then_some(()));
 }
+
+#[test]
+fn a_download_that_is_killed_leaves_nothing_beyond_the_next_one() {
+    let scratch = scratch();
+    let work = scratch.work().canonicalize().unwrap();
+    for folder in ["large", "small", "there"] {
+        fs::create_dir(work.join(folder)).unwrap();
+    }
+    // The file is sparse, and so long that its download is still under way when it is killed.
+    fs::File::create(work.join("large/file")).unwrap().set_len(20 << 30).unwrap();
+    for source in [":large/file", ":large"] {
+        let mut copying = scratch.command(binary!()).args(["cp", "-q", source, "there"]).spawn().unwrap();
+        eventually_blocking("the download to begin", || {
+            let mut descriptors = fs::read_dir(format!("/proc/{}/fd", copying.id())).ok()?.flatten();
+            descriptors
+                .find(|open| fs::read_link(open.path()).is_ok_and(|path| path.parent() == Some(&work.join("there"))))
+        });
+        copying.kill().unwrap();
+        copying.wait().unwrap();
+    }
+    assert_eq!(run(&scratch, &["cp", ":small", "there"]).code, Some(0));
+    let left: Vec<_> = fs::read_dir(work.join("there")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(left, ["small"]);
+}
