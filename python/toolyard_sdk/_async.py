@@ -93,7 +93,7 @@ class AsyncWorkspace(AsyncSandbox):
         if self._lease is None:
             raise ClosedError(f"The workspace {self.name} is not open. Enter it with `async with`, or await it.")
         self._lease.check_usable()
-        return self._caller
+        return dataclasses.replace(self._caller, handle=self._lease.handle)
 
     async def close(self) -> None:
         """End the workspace's calls, jobs and sandbox. In a forked child this leaves them to the parent."""

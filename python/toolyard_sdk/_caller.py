@@ -45,6 +45,12 @@ class Caller:
     connection: Connection
     waiter: Waiter
     workspace: str | None
+    handle: str | None = None
+
+    @property
+    def address(self) -> str | None:
+        """What a request calls the workspace: its handle once it is open, and its name until then."""
+        return self.handle or self.workspace
 
     async def request(self, method: str, params: Json, meta: Json) -> Json:
         reply = await self.waiter.reply(functools.partial(self.connection.send, method, params, meta))
@@ -76,7 +82,7 @@ class Caller:
         self.connection.send("tools/call", {"name": tool, "arguments": self.addressed(arguments)}, {}, lambda _: None)
 
     def addressed(self, arguments: Json) -> Json:
-        return without_none({"workspace": self.workspace, **arguments})
+        return without_none({"workspace": self.address, **arguments})
 
     async def finish(self, pending: Future[Reply]) -> Json:
         """Wait for the result of an opening or a closing. It is not withdrawn if the wait is interrupted."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
+import contextlib
 import os
 import threading
 import weakref
 from collections.abc import Callable
 
-from ._errors import ClosedError, ToolyardError
+from ._errors import ClosedError, ProtocolError, ToolyardError
 from ._options import ClientOptions
+from ._results import parse_result
 from ._transport import PROTOCOL_VERSION, Deliver, Json, Reply, Transport, Withdraw
 
 # How long `close` waits for a remote server to close the workspaces that are still open.
@@ -87,11 +89,13 @@ class Lease:
     def __init__(self, connection: Connection, name: str, arguments: Json) -> None:
         self._connection = connection
         self._name = name
+        # Once this workspace has ended, its name may be another's. The server's handle never leads to that one.
+        self.handle: str | None = None
         self._owner = os.getpid()
         self._first_close = threading.Lock()
         self._closed: concurrent.futures.Future[Reply] = concurrent.futures.Future()
         self.opened: concurrent.futures.Future[Reply] = concurrent.futures.Future()
-        self._call("workspace_open", arguments, self.opened.set_result)
+        self._call("workspace_open", {"workspace": name, **arguments}, self._finish_opening)
         connection.leases.add(self)
 
     @property
@@ -111,20 +115,27 @@ class Lease:
             self.opened.add_done_callback(self._close_if_opened)
         return self._closed
 
-    def _close_if_opened(self, opened: concurrent.futures.Future[Reply]) -> None:
-        reply = opened.result()
+    def _finish_opening(self, reply: Reply) -> None:
+        if not (isinstance(reply, ToolyardError) or "error" in reply or reply["result"].get("isError")):
+            # An older server gives no handle. A reply that cannot be read is reported to whoever awaits the opening.
+            self.handle = self._name
+            with contextlib.suppress(ProtocolError):
+                self.handle = parse_result(reply["result"]).get("handle", self._name)
+        self.opened.set_result(reply)
+
+    def _close_if_opened(self, _: concurrent.futures.Future[Reply]) -> None:
         # After a refusal the name may be that of somebody else's workspace.
-        if isinstance(reply, ToolyardError) or "error" in reply or reply["result"].get("isError"):
+        if self.handle is None:
             self._finish_closing(ClosedError(f"The workspace {self._name} was never opened."))
         else:
-            self._call("workspace_close", {}, self._finish_closing)
+            self._call("workspace_close", {"workspace": self.handle}, self._finish_closing)
 
     def _finish_closing(self, reply: Reply) -> None:
         self._connection.leases.discard(self)
         self._closed.set_result(reply)
 
     def _call(self, tool: str, arguments: Json, deliver: Deliver) -> None:
-        params = {"name": tool, "arguments": {"workspace": self._name, **arguments}}
+        params = {"name": tool, "arguments": arguments}
         self._connection.send("tools/call", params, {"toolyard/results": "json"}, deliver)
 
 

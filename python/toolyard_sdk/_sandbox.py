@@ -48,7 +48,7 @@ class AsyncSandbox:
                 return refusal(f"The arguments of {tool} are not JSON: {cause}.")
         if arguments is not None and not isinstance(arguments, Mapping):
             return refusal(f"The arguments of {tool} must be a JSON object.")
-        meta = {"toolyard/workspace": caller.workspace, "toolyard/results": results or caller.connection.results}
+        meta = {"toolyard/workspace": caller.address, "toolyard/results": results or caller.connection.results}
         try:
             return await caller.call(tool, dict(arguments or {}), meta)
         except UnsendableError as cause:
@@ -57,7 +57,7 @@ class AsyncSandbox:
     async def events(self, timeout: float | None = 0) -> list[Event]:
         """Take the events that wait, oldest first. With none, wait up to `timeout` seconds, or for ever if None."""
         caller = self._ready()
-        answer = await caller.request("toolyard/events", {"timeout": timeout}, {"toolyard/workspace": caller.workspace})
+        answer = await caller.request("toolyard/events", {"timeout": timeout}, {"toolyard/workspace": caller.address})
         return [Event(event["type"], event["message"], event["data"], event["text"]) for event in answer["events"]]
 
     async def exec(

@@ -13,10 +13,11 @@ use toolyard_protocol::{Budget, ErrorKind, TextResult, ToolError, ToolResult, to
 use toolyard_registry::{Definition, Effect, Entry, Origin, Registry, Schema, Scope};
 
 use super::workspace_spec::OpenArgs;
-use super::workspaces::Workspaces;
+use super::workspaces::{Workspaces, name_in};
 use crate::client::names::PREFIX;
 
 const ARGUMENT: &str = "workspace";
+const HANDLE: &str = "handle";
 const TOOLSET: &str = "workspaces";
 pub(super) const OPEN: &str = "workspace_open";
 pub(super) const CLOSE: &str = "workspace_close";
@@ -124,6 +125,8 @@ fn list_entry(workspaces: &Workspaces, token: usize) -> Arc<Entry> {
 fn as_text(result: &mut TextResult) {
     let name = result.take_str(ARGUMENT);
     let status = result.take_str("status");
+    // The handle is for programs, which read the JSON.
+    result.omit(&[HANDLE]);
     result.block(&format!("The workspace {name} is {status}."));
 }
 
@@ -134,14 +137,14 @@ fn text_parameter(description: &str) -> Value {
 async fn open(workspaces: Workspaces, token: usize, arguments: Value) -> ToolResult {
     let args: OpenArgs = parse(OPEN, arguments)?;
     let name = checked_name(&args.workspace.as_str().into())?;
-    workspaces.open(token, &name, args.into_spec().map_err(invalid)?).await?;
-    Ok(tool_result(json!({ARGUMENT: name, "status": "open"})))
+    let handle = workspaces.open(token, &name, args.into_spec().map_err(invalid)?).await?;
+    Ok(tool_result(json!({ARGUMENT: name, "status": "open", HANDLE: handle})))
 }
 
 async fn close(workspaces: Workspaces, token: usize, arguments: Value) -> ToolResult {
-    let name = checked_name(&parse::<CloseArgs>(CLOSE, arguments)?.workspace)?;
-    workspaces.close(token, &name).await?;
-    Ok(tool_result(json!({ARGUMENT: name, "status": "closed"})))
+    let name_or_handle = checked_name_or_handle(&parse::<CloseArgs>(CLOSE, arguments)?.workspace)?;
+    workspaces.close(token, &name_or_handle).await?;
+    Ok(tool_result(json!({ARGUMENT: name_in(&name_or_handle), "status": "closed"})))
 }
 
 fn parse<Args: DeserializeOwned>(tool: &str, arguments: Value) -> Result<Args, ToolError> {
@@ -166,7 +169,7 @@ pub(super) fn take_argument(
     }
     let names_one = |value: &Value| !value.is_null() && value != "";
     if let Some(name) = arguments.shift_remove(ARGUMENT).filter(names_one) {
-        return checked_name(&name).map(Some);
+        return checked_name_or_handle(&name).map(Some);
     }
     // To ignore a slip would run the call in another workspace, perhaps outside the sandbox that was meant.
     match arguments.iter().find(|(name, value)| is_slip(name) && names_one(value) && !is_its_own(name)) {
@@ -194,6 +197,13 @@ fn is_slip(name: &str) -> bool {
     // The distance is slow to compute for a long name, which cannot be close anyway.
     name.len().abs_diff(ARGUMENT.len()) <= MAX_SLIP_DISTANCE
         && strsim::damerau_levenshtein(&name, ARGUMENT) <= MAX_SLIP_DISTANCE
+}
+
+/// Checks a name, or the name in a handle. Only the table of workspaces can judge the rest of a handle.
+fn checked_name_or_handle(value: &Value) -> Result<String, ToolError> {
+    let Some(name_or_handle) = value.as_str() else { return checked_name(value) };
+    checked_name(&name_in(name_or_handle).into())?;
+    Ok(name_or_handle.to_owned())
 }
 
 fn checked_name(name: &Value) -> Result<String, ToolError> {

@@ -2,6 +2,9 @@
 //!
 //! A workspace begins with the first call that names it, in the shared sandbox, or with `workspace_open`, in a sandbox
 //! of its own. It lasts until it is closed. At the limit a newcomer is refused, unless one has been abandoned.
+//!
+//! A name can be used again once its workspace has ended. So `workspace_open` also returns a handle, `NAME@ID`, which
+//! a client can send in place of the name, and which never leads to a later workspace.
 
 mod listing;
 
@@ -26,6 +29,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3_600);
 /// How long closing a workspace waits for its cancelled calls to answer.
 const LAST_CALLS: Duration = Duration::from_secs(10);
 const OWNER_DIGITS: usize = 12;
+/// What stands between the name and the id in a handle.
+const HANDLE_SEPARATOR: char = '@';
 
 /// Who sent a request.
 #[derive(Debug, Clone, Copy)]
@@ -55,7 +60,18 @@ impl Key {
     }
 }
 
+/// Returns the name in a handle. A plain name is returned as it is.
+pub(super) fn name_in(name_or_handle: &str) -> &str {
+    name_or_handle.split_once(HANDLE_SEPARATOR).map_or(name_or_handle, |(name, _)| name)
+}
+
+fn handle_of(name: &str, id: Uuid) -> String {
+    format!("{name}{HANDLE_SEPARATOR}{}", id.simple())
+}
+
 struct Workspace {
+    /// Tells this workspace from earlier and later ones of the same name.
+    id: Uuid,
     context: CallContext,
     /// What `workspace_open` asked for, or `None` for a workspace in the shared sandbox.
     sandbox: Option<WorkspaceSpec>,
@@ -144,12 +160,12 @@ impl Workspaces {
     }
 
     /// Returns the workspace of a call, which is made if this is its first.
-    pub(super) fn enter(&self, client: Client, name: Option<String>) -> Result<Lease, ToolError> {
-        let key = match name {
-            Some(name) => Key::Named { token: client.token, name },
+    pub(super) fn enter(&self, client: Client, name_or_handle: Option<String>) -> Result<Lease, ToolError> {
+        let mut table = self.table.lock();
+        let key = match name_or_handle {
+            Some(name_or_handle) => table.key_of(client.token, &name_or_handle)?,
             None => Key::Unnamed { token: client.token, session: client.session },
         };
-        let mut table = self.table.lock();
         if !table.open.contains_key(&key) {
             table.check_settled_or_expired(&key)?;
             table.check_may_begin(&key)?;
@@ -176,14 +192,16 @@ impl Workspaces {
         }
     }
 
-    /// Gives a name a sandbox of its own. Asking twice for the same is harmless.
-    pub(super) async fn open(&self, token: usize, name: &str, spec: WorkspaceSpec) -> Result<(), ToolError> {
+    /// Gives a name a sandbox of its own, and returns its handle. Asking twice for the same is harmless.
+    pub(super) async fn open(&self, token: usize, name: &str, spec: WorkspaceSpec) -> Result<String, ToolError> {
         let key = Key::named(token, name);
         {
             let mut table = self.table.lock();
             table.check_not_changing(&key)?;
             match table.open.get(&key) {
-                Some(workspace) if workspace.sandbox.as_ref() == Some(&spec) => return Ok(()),
+                Some(workspace) if workspace.sandbox.as_ref() == Some(&spec) => {
+                    return Ok(handle_of(name, workspace.id));
+                }
                 Some(_) => return Err(conflict("That workspace is in use. Close it first, or pick another name.")),
                 None => table.note_absence(&key, Absence::NotOpened),
             }
@@ -192,10 +210,11 @@ impl Workspaces {
         }
         let task = format!("{name}-{}", self.owners.get(token).map_or("", String::as_str));
         // A task of its own finishes the opening, so that a caller who gives up does not leave the name changing.
-        self.tasks.spawn(self.clone().finish_opening(key, task, spec)).await?
+        let id = self.tasks.spawn(self.clone().finish_opening(key, task, spec)).await??;
+        Ok(handle_of(name, id))
     }
 
-    async fn finish_opening(self, key: Key, task: String, spec: WorkspaceSpec) -> Result<(), ToolError> {
+    async fn finish_opening(self, key: Key, task: String, spec: WorkspaceSpec) -> Result<Uuid, ToolError> {
         // The host would close the sandbox behind this table's back, so the time to live is kept here.
         let mut without_ttl = spec.clone();
         without_ttl.ttl = None;
@@ -210,8 +229,9 @@ impl Workspaces {
         if let Some(ttl) = ttl {
             tokio::spawn(self.clone().expire(key.clone(), ttl, workspace.context.cancellation().clone()));
         }
+        let id = workspace.id;
         table.open.insert(key, workspace);
-        Ok(())
+        Ok(id)
     }
 
     /// Closes a workspace when its time to live has passed, unless it has been `closed` by then.
@@ -225,10 +245,11 @@ impl Workspaces {
     }
 
     /// Ends a workspace's calls, jobs and sandbox. That runs to its end even if this future is dropped.
-    pub(super) async fn close(&self, token: usize, name: &str) -> Result<(), ToolError> {
-        let key = Key::named(token, name);
+    pub(super) async fn close(&self, token: usize, name_or_handle: &str) -> Result<(), ToolError> {
+        let name = name_in(name_or_handle);
         let closing = {
             let mut table = self.table.lock();
+            let key = table.key_of(token, name_or_handle)?;
             table.check_settled_or_expired(&key)?;
             let Some(closing) = self.begin_closing(&mut table, &key) else {
                 return Err(tool_error(format!("No workspace named `{name}` is open.")).with_kind(ErrorKind::NotFound));
@@ -262,10 +283,12 @@ impl Workspaces {
     }
 
     fn new_workspace(&self, token: usize, task: &str, sandbox: Option<WorkspaceSpec>) -> Workspace {
-        let agent = Agent::new(&format!("mcp-{}", Uuid::new_v4().simple())).in_task(task);
+        let id = Uuid::new_v4();
+        let agent = Agent::new(&format!("mcp-{}", id.simple())).in_task(task);
         let closed = self.context.cancellation().child_token();
         let owner = self.owners.get(token).map_or("", String::as_str);
         Workspace {
+            id,
             context: self.context.clone().with_agent(agent).with_cancellation(closed).for_client(owner),
             sandbox,
             calls: TaskTracker::new(),
@@ -317,6 +340,19 @@ impl Workspaces {
 }
 
 impl Table {
+    /// Returns the key that a name or a handle stands for. A handle is refused once its own workspace has ended.
+    fn key_of(&self, token: usize, name_or_handle: &str) -> Result<Key, ToolError> {
+        let name = name_in(name_or_handle);
+        let key = Key::named(token, name);
+        let is_its_handle = |workspace: &Workspace| handle_of(name, workspace.id) == name_or_handle;
+        if name == name_or_handle || self.open.get(&key).is_some_and(is_its_handle) {
+            return Ok(key);
+        }
+        let refusal = "The workspace of that handle was closed, or its time to live (ttl_seconds) has passed, so \
+                       nothing was run. Open the workspace again, and use the new handle.";
+        Err(tool_error(refusal).with_kind(ErrorKind::NotFound))
+    }
+
     fn note_absence(&mut self, key: &Key, absence: Absence) {
         self.absent.insert(self.hasher.hash_one(key), absence);
     }

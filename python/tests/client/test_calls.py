@@ -6,9 +6,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import DEADLINE_SECONDS
+from support import DEADLINE_SECONDS, TOKEN, wait_for
 
-from toolyard_sdk import ClosedError, ProtocolError, Toolyard, UnsupportedError, WorkspaceError
+from toolyard_sdk import ClosedError, ProtocolError, Toolyard, ToolyardError, UnsupportedError, WorkspaceError
 
 ONE_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -97,6 +97,34 @@ def test_a_workspace_whose_time_is_up_is_gone_at_once_and_its_block_ends_quietly
             box.exec(["sleep", "3000"])
         with pytest.raises(WorkspaceError, match="time to live"):
             box.exec("true")
+
+
+def wait_until_none_is_open(yard):
+    wait_for(lambda: not yard.workspaces())
+
+
+def test_a_workspace_whose_time_is_up_cannot_reach_a_newer_one_of_its_name(yard, folder):
+    old = yard.workspace("task", directory=folder, ttl_seconds=0.1)
+    wait_until_none_is_open(yard)
+    with yard.workspace("task", directory=folder) as new:
+        with pytest.raises(WorkspaceError, match="time to live"):
+            old.exec("touch from-exec")
+        with pytest.raises(WorkspaceError, match="time to live"):
+            old.write_bytes("from-write", b"")
+        with pytest.raises(ToolyardError, match="time to live"):
+            old.events()
+        assert old.call("terminal", {"command": "touch from-call"}).error_kind == "not_found"
+        old.close()
+        assert new.exec(["ls"]).stdout == b""
+
+
+def test_closing_a_client_spares_the_workspace_that_took_an_expired_name(url):
+    with Toolyard.connect(url, TOKEN) as first, Toolyard.connect(url, TOKEN) as second:
+        first.workspace("task", ttl_seconds=0.1)
+        wait_until_none_is_open(first)
+        with second.workspace("task") as new:
+            first.close()
+            assert new.exec("true").exit_code == 0
 
 
 def test_a_refused_opening_raises_and_leaves_the_names_holder_alone(yard):
