@@ -1,7 +1,7 @@
 """Reads from a page of the manual the steps that a reader takes.
 
-A `console` block holds commands, each after `$ ` and followed by what it prints. Any other block is a file to save if the
-sentence before it ends in "as `NAME`:". The remaining blocks are not steps: they install something, or name the
+A `console` block holds commands, each after `$ ` and followed by what it prints. Any other block is a file to save if
+the sentence before it ends in "as `NAME`:". The remaining blocks are not steps: they install something, or name the
 reader's own machines.
 """
 
