@@ -159,12 +159,16 @@ fn commands(fixture: &Fixture, built: &Built, test_arguments: &[String]) -> Resu
         }
         let mut command = fixture.command(built.test(suite.name)?);
         command.args(suite.only).args(test_arguments);
+        // Much of a test's time on a cluster is waiting for a pod or a stream to start.
+        if fixture.backend() == KUBERNETES {
+            command.args(["--test-threads", "6"]);
+        }
         commands.push((suite.name, command));
     }
     if fixture.backend() == KUBERNETES {
         let mut command = fixture.command(built.test(KUBERNETES)?);
         // These tests mostly wait, so more of them run at once than there are cores.
-        command.args(["--include-ignored", "--test-threads", "16"]).args(test_arguments);
+        command.args(["--include-ignored", "--test-threads", "24"]).args(test_arguments);
         commands.push((KUBERNETES, command));
     }
     if !is_filtered && OVER_MCP.contains(&fixture.backend()) {
