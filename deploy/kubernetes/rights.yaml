@@ -23,7 +23,7 @@ rules:
     resources: [networkpolicies]
     resourceNames: [toolyard-no-network]
     verbs: [get]
-  # If `kubernetes_storage_class` is set, add `create` and `get` on persistentvolumeclaims.
+  # If `kubernetes_storage_class` is set, add `create`, `get` and `list` on persistentvolumeclaims.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -37,11 +37,19 @@ end_earlier_watchdogs() {
   kill_members
 }
 
+# Sets `order`, and fails at the end of input or after a silence. If the sandbox has had no CPU time, the wait can run
+# out although the host's lines are there to be read.
+read_order() {
+  local rest
+  IFS= read -r ${silence_seconds:+-t "$silence_seconds"} order && return
+  (($? > 128)) && read -r -t 0 && IFS= read -r -t "$silence_seconds" rest && order+=$rest
+}
+
 if $is_replacement; then
   end_earlier_watchdogs
 fi
 echo ready
-while IFS= read -r ${silence_seconds:+-t "$silence_seconds"} order; do
+while read_order; do
   eval "$order"
 done
 ((reconnect_seconds == 0)) || sleep "$reconnect_seconds"

@@ -32,6 +32,16 @@ async fn a_workspace_gets_its_limits_and_its_pod_holds_no_secret() {
 
 #[tokio::test]
 #[ignore = "needs the cluster"]
+async fn a_template_may_request_more_than_the_limit_of_the_settings() {
+    let mut site = Site::new().await;
+    site.rig.set("TERMINAL_CONTAINER_MEMORY", 100);
+    site.set_template(json!({"containers": [{"resources": {"requests": {"memory": "0.25Gi"}}}]}));
+    let result = site.rig.once("cat /sys/fs/cgroup/memory{.max,/memory.limit_in_bytes} 2>/dev/null").await;
+    assert_eq!(result["output"], (256 << 20).to_string(), "{result}");
+}
+
+#[tokio::test]
+#[ignore = "needs the cluster"]
 async fn pods_can_meet_the_restricted_standard() {
     let mut site = Site::new().await;
     kubectl(&["label", "namespace", &site.namespace, "pod-security.kubernetes.io/enforce=restricted"]).await;
@@ -92,7 +102,17 @@ async fn files_outlive_the_pod_only_on_a_claim() {
     site.rig.set("TERMINAL_KUBERNETES_STORAGE_CLASS", &site.namespace);
     assert_eq!(site.rig.once("echo home >~/a; echo work >/workspace/a; echo lost >/tmp/a").await["exit_code"], 0);
     assert_eq!(site.pods().await.len(), 0);
-    assert_eq!(site.rig.once("cat ~/a /workspace/a /tmp/a 2>/dev/null").await["output"], "home\nwork");
+
+    let pruned = site.rig.program(&["env", "prune"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&pruned.stderr).contains("delete pvc --selector"), "{pruned:?}");
+    let claim = site.kubectl(&["get", "pvc", "--output", "jsonpath=pvc/{.items[*].metadata.name}"]).await;
+    let listed = || site.rig.env("list").into_iter().map(|one| json!([one["id"], one["state"], one["in_use"]]));
+    assert_eq!(listed().collect::<Vec<_>>(), [json!([claim, "kept (50Gi)", false])]);
+
+    let runtime = site.rig.start().await;
+    assert_eq!(terminal(&runtime, "cat ~/a /workspace/a /tmp/a 2>/dev/null").await["output"], "home\nwork");
+    assert_eq!(listed().next_back(), Some(json!([claim, "kept (50Gi)", true])));
+    runtime.shutdown().await;
 }
 
 #[tokio::test]

@@ -25,8 +25,9 @@ static FENCE: LazyLock<String> = LazyLock::new(|| compact_to_one_line(include_st
 /// How many seconds a script has to begin in, at each attempt. A slow link gets longer ones, and the first attempt on
 /// a pod only learns its clock.
 const WINDOWS: [u64; 5] = [5, 5, 10, 20, 40];
-/// How long the answer may take. A silent pod fails its channels sooner, so this is for one dead connection.
-const ANSWER_DEADLINE: Duration = Duration::from_secs(90);
+/// How long the answer may take. A pod that is out of reach fails its channels sooner, so this is for one dead
+/// connection, or a pod that gets no CPU time.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(170);
 const OPENING_BYTE: u8 = 0o36;
 const CLOSING_BYTE: u8 = 0o37;
 /// The most output that may come before the answer. Stderr can overtake it, but not by much.

@@ -1,5 +1,6 @@
 //! All the pods of one owner: finding or making a task's pod, and clearing away those that nobody will use.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{Api, CLAIMS, PODS};
 use super::backend::PodBackend;
+use super::claims;
 use super::held::HeldPod;
 use super::labels::{self, Owner};
 use super::network;
@@ -141,16 +143,30 @@ impl Fleet {
         listed.map_err(|cause| self.api.failure("list pods", &cause))
     }
 
-    pub(super) async fn list(&self) -> Result<Vec<SandboxInfo>, Error> {
+    /// Describes the pods, and then the claims. A claim is in use if a pod that is in use mounts it.
+    pub(super) async fn list(&self, settings: &Settings) -> Result<Vec<SandboxInfo>, Error> {
         let mut sandboxes = Vec::new();
-        for sandbox in self.pods(&self.owner.selector()).await?.iter().map(labels::describe) {
+        let mut claims_in_use = HashSet::new();
+        for pod in self.pods(&self.owner.selector()).await? {
+            let sandbox = labels::describe(&pod);
             let in_use = self.gate_if_unused(&sandbox)?.is_none();
+            if in_use {
+                claims_in_use.extend(pod.spec.claims().map(claims::id));
+            }
             sandboxes.push(SandboxInfo { in_use, ..sandbox });
+        }
+        for claim in claims::list(&self.api, &self.owner, settings).await? {
+            sandboxes.push(SandboxInfo { in_use: claims_in_use.contains(&claim.id), ..claim });
         }
         Ok(sandboxes)
     }
 
-    pub(super) async fn prune(&self) -> Result<Vec<SandboxInfo>, Error> {
+    /// Deletes the pods that nobody holds. Their claims stay, as a pruned container's folders do on Docker.
+    pub(super) async fn prune(&self, settings: &Settings) -> Result<Vec<SandboxInfo>, Error> {
+        let kept = claims::list(&self.api, &self.owner, settings).await?;
+        if !kept.is_empty() {
+            claims::tell_of_kept(&self.api, &self.owner, settings, kept.len());
+        }
         let mut removed = Vec::new();
         for sandbox in self.pods(&self.owner.selector()).await?.iter().map(labels::describe) {
             if let Some(_gate) = self.gate_if_unused(&sandbox)? {

@@ -17,6 +17,8 @@ use super::link::{KILLED, Link, SILENCE_LIMIT};
 use crate::{Backend, Error, ErrorKind, Event, Process, SpawnRequest, StdinWriter};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// The exit code of a process that SIGTERM has ended.
+const TERMINATED: i32 = 143;
 
 /// The means to ask about the pod of one script.
 #[derive(Clone)]
@@ -25,11 +27,18 @@ pub(super) struct Inquiry {
     launcher: Arc<dyn Backend>,
     /// Cancelled if the pod is found to be silent while the script runs.
     silence: CancellationToken,
+    /// How many long silences the pod had been through when the script started.
+    earlier_lapses: usize,
 }
 
 impl Inquiry {
     pub(super) fn new(link: &Arc<Link>, launcher: &Arc<dyn Backend>) -> Self {
-        Self { link: Arc::clone(link), launcher: Arc::clone(launcher), silence: link.next_silence() }
+        Self {
+            link: Arc::clone(link),
+            launcher: Arc::clone(launcher),
+            silence: link.next_silence(),
+            earlier_lapses: link.lapses(),
+        }
     }
 
     /// Makes a started script, or its failure to start, wait for this inquiry if contact is lost.
@@ -50,6 +59,15 @@ impl Inquiry {
         };
         _ = timeout(2 * SILENCE_LIMIT, self.silence.run_until_cancelled(contact)).await;
         self.link.lost_contact()
+    }
+
+    /// Turns a death by signal into a loss if the pod fell silent meanwhile, since its watchdog may have sent the signal.
+    fn blame_silence(&self, event: Result<Event, Error>) -> Result<Event, Error> {
+        if matches!(event, Ok(Event::Exit(KILLED | TERMINATED))) && self.link.lapses() > self.earlier_lapses {
+            let seconds = SILENCE_LIMIT.as_secs();
+            return Err(Error::Lost(format!("the command was ended after the pod had been silent for {seconds} s")));
+        }
+        event
     }
 
     async fn run_nothing(&self) -> Result<(), Error> {
@@ -73,6 +91,7 @@ impl Process for Followed {
             return outcome.clone().await;
         }
         let event = self.process.next().await;
+        let event = self.inquiry.blame_silence(event);
         if !matches!(event, Ok(Event::Exit(KILLED)) | Err(_)) {
             return event;
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::status::{Pod, Stage};
@@ -80,9 +81,14 @@ pub(super) fn object_name(task: &str, suffix: &str) -> String {
     format!("toolyard-{readable}{suffix}")
 }
 
+/// Returns the task that a pod or a claim belongs to.
+pub(super) fn task_of(metadata: &ObjectMeta) -> &str {
+    metadata.annotations.as_ref().and_then(|annotations| annotations.get(TASK)).map_or("", String::as_str)
+}
+
 /// Describes a pod for `env list`.
 pub(super) fn describe(pod: &Pod) -> SandboxInfo {
-    let task = pod.annotations().get(TASK).cloned().unwrap_or_default();
+    let task = task_of(&pod.metadata);
     let image = pod.spec.containers.first().map(|container| container.image.clone()).unwrap_or_default();
     let state = match Stage::of(pod) {
         Stage::Unseen | Stage::Waiting(..) => "pending",

@@ -1,5 +1,6 @@
 //! The way to one running pod: opening channels to it, and failing them if it falls silent.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,11 +17,12 @@ use super::watch::Tracker;
 use crate::sandbox::greeting::{Attempt, await_greeting, with_greeting};
 use crate::{ChannelKind, Error, ErrorKind, Event, Process, StdinWriter, Transport};
 
-/// How long a pod may leave its pulse unanswered before its commands fail. By then the crash watchdog in the pod has
-/// missed its own heartbeats and ended them, so none runs on after its failure has been reported.
+/// How long a pod may leave its pulse unanswered before its commands can fail. If it is cut off, its crash watchdog has
+/// missed its own heartbeats and ended them by then, so none runs on after its failure has been reported.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(30);
-/// How long one attempt to open a channel may take.
-const ATTEMPT_DEADLINE: Duration = Duration::from_secs(60);
+/// How long one attempt to open a channel may take. The new bash competes for CPU time with all else in the pod, and
+/// the pulse ends the wait sooner if the pod is out of reach.
+const ATTEMPT_DEADLINE: Duration = Duration::from_secs(170);
 /// The exit code of a process that SIGKILL has ended, as every process is when its pod ends.
 pub(super) const KILLED: i32 = 137;
 
@@ -32,13 +34,23 @@ pub(super) struct Link {
     has_claim: bool,
     /// Cancelled to fail every channel that is open, and then replaced.
     cut: Mutex<CancellationToken>,
+    /// How often the pod has been silent for [`SILENCE_LIMIT`].
+    lapses: AtomicUsize,
     /// The loss as it stood when the pod was let go of.
     final_loss: OnceLock<Option<Error>>,
 }
 
 impl Link {
     pub(super) fn new(api: Arc<Api>, pod: String, tracker: Tracker, has_claim: bool) -> Self {
-        Self { api, pod, tracker, has_claim, cut: Mutex::default(), final_loss: OnceLock::new() }
+        Self {
+            api,
+            pod,
+            tracker,
+            has_claim,
+            cut: Mutex::default(),
+            lapses: AtomicUsize::new(0),
+            final_loss: OnceLock::new(),
+        }
     }
 
     /// Returns the error that tells of the pod's end, if it has ended.
@@ -71,7 +83,22 @@ impl Link {
         _ = self.final_loss.set(self.loss());
     }
 
-    /// Fails every channel that is open, since the pod has been silent for [`SILENCE_LIMIT`].
+    /// Counts a silence that was long enough for the pod's watchdog to have ended its commands.
+    pub(super) fn note_lapse(&self) {
+        self.lapses.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn lapses(&self) -> usize {
+        self.lapses.load(Ordering::Relaxed)
+    }
+
+    /// Asks the API server whether the pod is ready. The watch cannot tell, since it may be cut off unnoticed.
+    pub(super) async fn is_called_ready(&self) -> bool {
+        let Ok(Some(pod)) = self.api.get::<Pod>(PODS, &self.pod).await else { return false };
+        matches!(Stage::of(&pod), Stage::Running { is_ready: true, .. })
+    }
+
+    /// Fails every channel that is open, since the pod is out of reach.
     pub(super) fn cut_channels(&self) {
         std::mem::take(&mut *self.cut.lock()).cancel();
     }
@@ -90,13 +117,10 @@ impl Link {
         let started = Instant::now();
         let mut pauses = pauses();
         loop {
-            let complaint = match timeout(ATTEMPT_DEADLINE, self.attempt(command, kind)).await {
-                Ok(Ok(Attempt::Begun { process, .. })) => return Ok(process),
-                Ok(Ok(Attempt::Refused(complaint))) => complaint,
-                Ok(Err(cause)) => return Err(cause),
-                // A command on a terminal begins by itself, where one on pipes waits for its script.
-                Err(_) if kind == ChannelKind::Pty => return Err(Error::Lost("the pod gave no answer".into())),
-                Err(_) => "it gave no answer".into(),
+            let attempt = timeout(ATTEMPT_DEADLINE, self.attempt(command, kind)).await;
+            let complaint = match attempt.unwrap_or_else(|_| unanswered(kind))? {
+                Attempt::Begun { process, .. } => return Ok(process),
+                Attempt::Refused(complaint) => complaint,
             };
             if started.elapsed() >= OUTAGE_PATIENCE {
                 return Err(Error::Unavailable(format!(
@@ -110,12 +134,15 @@ impl Link {
     }
 
     async fn attempt(&self, command: &[&str], kind: ChannelKind) -> Result<Attempt, Error> {
-        let cause = match Exec::start(&self.api, &self.pod, &with_greeting(command), kind).await {
-            Ok(exec) => {
-                let channel = Channel { exec, kind, pod: self.pod.clone(), silence: self.next_silence(), end: None };
+        let silence = self.next_silence();
+        let command = with_greeting(command);
+        let cause = match silence.run_until_cancelled(Exec::start(&self.api, &self.pod, &command, kind)).await {
+            None => return unanswered(kind),
+            Some(Ok(exec)) => {
+                let channel = Channel { exec, kind, pod: self.pod.clone(), silence, end: None };
                 return await_greeting(Box::new(channel), kind).await;
             }
-            Err(cause) => cause,
+            Some(Err(cause)) => cause,
         };
         if is_outage(&cause) || is_throttling(&cause) {
             return Ok(Attempt::Refused(describe(&cause)));
@@ -128,6 +155,15 @@ impl Link {
         }
         Err(self.loss().unwrap_or_else(|| self.api.failure("run a command", &cause)))
     }
+}
+
+/// Judges an attempt that got no answer. A command on a terminal begins by itself, where one on pipes waits for its
+/// script.
+fn unanswered(kind: ChannelKind) -> Result<Attempt, Error> {
+    if kind == ChannelKind::Pty {
+        return Err(Error::Lost("the pod gave no answer".into()));
+    }
+    Ok(Attempt::Refused("it gave no answer".into()))
 }
 
 #[async_trait]
@@ -177,7 +213,7 @@ impl Process for Channel {
         let end = match self.silence.run_until_cancelled(self.exec.next()).await {
             Some(Ok(output)) => return Ok(output),
             Some(Err(end)) => end,
-            None => End::Fault(format!("its node has given no answer for {} s", SILENCE_LIMIT.as_secs())),
+            None => End::Fault(format!("it has given no answer for over {} s", SILENCE_LIMIT.as_secs())),
         };
         self.end = Some(end.clone());
         self.explain(&end)

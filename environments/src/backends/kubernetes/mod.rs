@@ -6,8 +6,9 @@
 //! | step | files |
 //! |---|---|
 //! | Reaching the cluster | `client` finds it, `api` sends requests, and `permissions` checks them for `doctor` |
-//! | Describing a pod | `plan`, from the settings and the `template`, with `labels` and the policy of `network` |
+//! | Describing a pod | `plan`, from the settings and the `template`, with `quantity`, `labels` and the policy of `network` |
 //! | Getting it to run | `fleet` finds or makes it, `start` queues and waits, and `held` lets go of it |
+//! | Showing what is left | `fleet` lists and prunes pods, and `claims` lists the files that have outlived them |
 //! | Knowing how it is | One `watch` hears of all pods, and `status` reads what it hears |
 //! | Running scripts | `backend`, over the channels of `link`, `exec` and `terminal` |
 //! | Surviving faults | `pulse` renews the lease in `keeper.sh` and notices silence, and `fence` stops late scripts |
@@ -15,6 +16,7 @@
 
 mod api;
 mod backend;
+mod claims;
 mod client;
 mod exec;
 mod fence;
@@ -27,6 +29,7 @@ mod network;
 mod permissions;
 mod plan;
 mod pulse;
+mod quantity;
 mod start;
 mod status;
 mod template;
@@ -174,10 +177,10 @@ impl Provider for Kubernetes {
     }
 
     async fn list(&self) -> Result<Vec<SandboxInfo>, Error> {
-        if self.may_have_pods() { self.fleet().await?.list().await } else { Ok(Vec::new()) }
+        if self.may_have_pods() { self.fleet().await?.list(&self.setup.settings).await } else { Ok(Vec::new()) }
     }
 
     async fn prune(&self) -> Result<Vec<SandboxInfo>, Error> {
-        if self.may_have_pods() { self.fleet().await?.prune().await } else { Ok(Vec::new()) }
+        if self.may_have_pods() { self.fleet().await?.prune(&self.setup.settings).await } else { Ok(Vec::new()) }
     }
 }

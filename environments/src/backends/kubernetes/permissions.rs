@@ -65,6 +65,7 @@ pub(super) async fn check(api: &Api, settings: &Settings) -> Vec<Finding> {
     ];
     if storage_class(settings).is_some() {
         needed.extend(["get", "create"].map(|verb| Permission::new(verb, CLAIMS, "keep a task's files")));
+        needed.push(Permission::new("list", CLAIMS, "show the files that are kept"));
     }
     if settings.kubernetes_enforces_network_policies {
         let purpose = "cut a sandbox off";

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::labels::{self, Owner};
+use super::quantity::amount;
 use super::status::CONTAINER;
 use super::template::Template;
 use crate::sandbox::naming::short_digest;
@@ -193,11 +194,18 @@ fn set_resources(container: &mut Value, settings: &Settings, spec: &SandboxSpec)
     ] {
         let template_sets = |table: &str| of_workspace.is_none() && !container["resources"][table][name].is_null();
         let limit = of_workspace.unwrap_or(of_settings);
-        if limit == 0 || template_sets("limits") {
+        let is_gpu = name == settings.kubernetes_gpu_resource;
+        if template_sets("limits") || (limit == 0 && !(is_gpu && template_sets("requests"))) {
             continue;
         }
         let mut resources = json!({"limits": {name: format!("{limit}{unit}")}});
-        if !template_sets("requests") {
+        if template_sets("requests") {
+            // The API server refuses a request that is above its limit, and one for GPUs that differs from it.
+            let request = &container["resources"]["requests"][name];
+            if is_gpu || amount(request) > amount(&resources["limits"][name]) {
+                resources["limits"][name] = request.clone();
+            }
+        } else {
             resources["requests"][name] = format!("{}{unit}", (limit as f64 * share).ceil()).into();
         }
         json_patch::merge(container, &json!({ "resources": resources }));
@@ -286,6 +294,17 @@ mod tests {
         assert_eq!(pod["spec"]["runtimeClassName"], "gvisor");
         assert_eq!(pod["spec"]["fieldOfALaterVersion"], true);
         assert_eq!(pod["spec"]["securityContext"]["seccompProfile"]["type"], "RuntimeDefault");
+    }
+
+    #[test]
+    fn a_request_of_the_template_raises_a_lower_limit_of_the_settings() {
+        let template = "spec: {containers: [{resources: {requests: {cpu: 500m, memory: 8Gi, nvidia.com/gpu: 1}}}]}";
+        let limits = json!({"cpu": "1000m", "memory": "8Gi", "ephemeral-storage": "51200Mi", "nvidia.com/gpu": 1});
+        for kubernetes_gpus in [0, 2] {
+            let settings = Settings { kubernetes_gpus, ..Settings::default() };
+            let pod = plan(&settings, template, &SandboxSpec::new("task")).unwrap().pod;
+            assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"], limits);
+        }
     }
 
     #[test]

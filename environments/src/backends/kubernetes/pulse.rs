@@ -2,7 +2,11 @@
 //!
 //! The line renews the pod's lease. The answer is the only proof that the pod can still be reached, because the API
 //! server goes on answering pings for a node that has been cut off.
+//!
+//! A late answer proves nothing, though, since a pod may get almost no CPU time. So a silent pod's commands fail only
+//! when Kubernetes no longer vouches for it, when a new stream works and the old one does not, or after minutes.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +21,8 @@ use crate::{ChannelKind, Event, Process, StdinWriter};
 
 const PULSE: &str = include_str!("pulse.sh");
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a pod may be silent although Kubernetes calls it ready.
+const SLOWNESS_LIMIT: Duration = Duration::from_secs(300);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// Returns the time between two beats, of which a few may be missed before the lease runs out.
@@ -29,16 +35,44 @@ pub(super) struct Pulse {
     channel: Option<(Box<dyn Process>, StdinWriter)>,
 }
 
+/// What has become of a beat that is overdue.
+enum Verdict {
+    /// The pod was only slow, and its channels are sound.
+    Answered,
+    OutOfReach,
+}
+
 impl Pulse {
+    fn new(link: &Arc<Link>) -> Self {
+        Self { link: Arc::clone(link), channel: None }
+    }
+
     /// Beats for as long as the future is polled, starting after `delay`.
     pub(super) async fn run(link: Arc<Link>, delay: Duration, interval: Duration) {
-        let mut pulse = Self { link, channel: None };
+        let mut pulse = Self::new(&link);
         sleep(delay).await;
         loop {
-            if timeout(SILENCE_LIMIT, pulse.beat()).await.is_err() {
+            if let Verdict::OutOfReach = pulse.beat_patiently().await {
                 pulse.outlast_silence().await;
             }
             sleep(interval).await;
+        }
+    }
+
+    /// Waits for the answer to one beat, for as long as nothing but its lateness speaks against the pod.
+    async fn beat_patiently(&mut self) -> Verdict {
+        let link = Arc::clone(&self.link);
+        let mut beat = pin!(self.beat());
+        if timeout(SILENCE_LIMIT, &mut beat).await.is_ok() {
+            return Verdict::Answered;
+        }
+        link.note_lapse();
+        tokio::select! {
+            biased;
+            () = beat => Verdict::Answered,
+            () = until_nobody_vouches(&link) => Verdict::OutOfReach,
+            () = until_overtaken(&link) => Verdict::OutOfReach,
+            () = sleep(SLOWNESS_LIMIT - SILENCE_LIMIT) => Verdict::OutOfReach,
         }
     }
 
@@ -88,4 +122,24 @@ impl Pulse {
             }
         }
     }
+}
+
+/// Returns once Kubernetes has lost touch with the pod's node, or cannot be asked about it.
+async fn until_nobody_vouches(link: &Link) {
+    let is_doubted = |stage: &Stage| !matches!(stage, Stage::Running { is_ready: true, .. });
+    let until_unanswered = async {
+        while timeout(SILENCE_LIMIT, link.is_called_ready()).await == Ok(true) {
+            sleep(LONGEST_INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        () = link.tracker.until(is_doubted) => {}
+        () = until_unanswered => {}
+    }
+}
+
+/// Returns if a new shell in the pod answers well before the pulse's own, which shows that the old streams are dead.
+async fn until_overtaken(link: &Arc<Link>) {
+    Pulse::new(link).beat().await;
+    sleep(SILENCE_LIMIT / 2).await;
 }

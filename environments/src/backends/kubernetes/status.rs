@@ -14,6 +14,26 @@ pub(super) type Pod = Object<Spec, Status>;
 pub(super) struct Spec {
     node_name: String,
     pub(super) containers: Vec<Container>,
+    volumes: Vec<Volume>,
+}
+
+impl Spec {
+    /// Returns the names of the claims that the pod mounts.
+    pub(super) fn claims(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<ClaimReference>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimReference {
+    claim_name: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
