@@ -81,10 +81,12 @@ write_spool() {
 # Copies stdin to stdout and to descriptor 5, and goes on if the reader of the second has ended.
 split_output() {
   # The tee of uutils before 0.6 dies with its reader unless it is given -p, which that of BusyBox does not know.
+  # Given -p, that of uutils 0.0.30 never starts if its stdout is a pipe, so both pipes are named as files.
+  exec 7>&1 >/dev/null
   if tee -p </dev/null; then
-    exec tee -p /dev/fd/5
+    exec tee -p /dev/fd/7 /dev/fd/5
   fi
-  exec tee /dev/fd/5
+  exec tee /dev/fd/7 /dev/fd/5
 }
 
 # Copies stdin to the spool and to the live copy. It ignores the signals that a vanished host or a kill would send, so
