@@ -191,11 +191,13 @@ impl Status {
 }
 
 fn explain_exit(exit: &Detail) -> String {
+    // runc and crun quote the name of a missing program differently.
+    let names_bash = exit.message.contains("\"bash\"") || exit.message.contains("`bash`");
     match exit.reason.as_str() {
         // The first process exits by itself only at the end of its lease.
         _ if exit.exit_code == 0 => "ended because nobody had renewed its lease (terminal.cloud_idle_seconds)".into(),
         "OOMKilled" => "ran out of memory (terminal.container_memory, or the workspace's memory_mb)".into(),
-        "StartError" if exit.message.contains("\"bash\"") => "has no bash in its image, and toolyard needs it".into(),
+        "StartError" if names_bash => "has no bash in its image, and toolyard needs it".into(),
         "StartError" => format!("could not start ({})", exit.message),
         _ => format!("was stopped or killed (status {})", exit.exit_code),
     }
@@ -220,7 +222,11 @@ mod tests {
     #[test]
     fn each_way_of_ending_is_named() {
         let disrupted = |reason| json!({"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason}]});
+        let unstarted =
+            |message| container(json!({"terminated": {"reason": "StartError", "exitCode": 128, "message": message}}));
         let cases = [
+            (unstarted("exec: \"bash\": executable file not found in $PATH"), "has no bash"),
+            (unstarted("executable file `bash` not found in $PATH"), "has no bash"),
             (json!({"phase": "Failed", "reason": "Evicted", "message": "low on disk"}), "was evicted (Evicted: low"),
             (disrupted("PreemptionByScheduler"), "was evicted"),
             (disrupted("DeletionByTaintManager"), "was lost with its node n1"),
