@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use toolyard::Runtime;
 use toolyard::registry::WorkspaceSpec;
 use toolyard_tests::{eventually, shell};
@@ -111,7 +112,7 @@ async fn a_command_sent_to_a_node_that_is_cut_off_never_runs_after_its_call_has_
     bare.args(["--namespace", &site.namespace, "exec", "--stdin", &site.pod().await, "--", "bash"]);
     let mut bare = bare.stdin(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let mut send = async |line: &str| {
-        tokio::io::AsyncWriteExt::write_all(bare.stdin.as_mut().unwrap(), line.as_bytes()).await.unwrap();
+        bare.stdin.as_mut().unwrap().write_all(line.as_bytes()).await.unwrap();
     };
     send("echo open >/outside/bare\n").await;
     eventually("the bare shell runs", async || site.trace("bare") == "open\n").await;
@@ -152,6 +153,72 @@ async fn a_lost_node_is_named_and_its_command_has_ended_by_then() {
     assert_error(&result, "may have run and was not repeated");
     assert_error(&next, "was lost with its node node2");
     assert_eq!((site.trace("tally"), site.trace("ticks").len(), pods.len()), ("ran\n".into(), ticks.len(), 0));
+}
+
+#[tokio::test]
+#[ignore = "needs the cluster"]
+async fn a_pod_that_gets_no_cpu_time_for_a_while_is_waited_for() {
+    let mut site = Site::new().await;
+    site.mount_outside();
+    let runtime = site.rig.start().await;
+    let starve = async {
+        eventually("both commands begin", async || site.trace("tally") == "ran\nran\n").await;
+        let pod = site.pods().await.remove(0);
+        let container = pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap();
+        let container = container.trim_start_matches("containerd://");
+        operate(&["pause", "node1", container]).await;
+        // This is longer than the pulse and the pod's watchdog wait for a sign of life.
+        tokio::time::sleep(std::time::Duration::from_secs(40)).await;
+        operate(&["resume", "node1", container]).await;
+        site.rig.write("outside/resumed", "");
+    };
+    // The last pause gives a watchdog that has lost patience the time to strike.
+    let command = "echo ran >>/outside/tally; until [ -e /outside/resumed ]; do sleep 0.2; done; sleep 7; echo alive";
+    // After such a silence, a signal may have come from the watchdog, so it is no result of the command's own.
+    let signalled = "echo ran >>/outside/tally; until [ -e /outside/resumed ]; do sleep 0.2; done; kill -TERM $$";
+    let (result, signalled, ()) = tokio::join!(terminal(&runtime, command), terminal(&runtime, signalled), starve);
+    assert_eq!(result["output"], "alive", "{result}");
+    assert_error(&signalled, "had been silent for 30 s");
+    runtime.shutdown().await;
+}
+
+/// Stopping the pulse's shell stands in for a proxy that has dropped the pod's streams without a word.
+#[tokio::test]
+#[ignore = "needs the cluster"]
+async fn dead_streams_to_a_healthy_pod_are_given_up() {
+    let mut site = Site::new().await;
+    site.mount_outside();
+    let runtime = site.rig.start().await;
+    let find_pulse = "until pgrep --full 'echo >/proc/1/fd/9'; do sleep 0.2; done";
+    let pulse: u32 = shell(&runtime, find_pulse).await.unwrap().parse().unwrap();
+    let stop_pulse = async { drop(shell(&runtime, &format!("touch ~/kept; kill -STOP {pulse}")).await.unwrap()) };
+    assert_error(&during_a_command(&site, &runtime, false, stop_pulse).await, "has given no answer");
+    assert_eq!(terminal(&runtime, "ls ~").await["output"], "kept");
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the cluster"]
+async fn a_talkative_job_runs_on_while_no_toolyard_lives() {
+    let mut site = Site::new().await;
+    site.mount_outside();
+    let job = "until [ -e /outside/go ]; do sleep 0.2; done; seq 500000; echo done >/outside/tally";
+    let call = json!({"name": "terminal", "arguments": {"command": job, "background": true}});
+    let client = json!({"name": "test", "version": "1"});
+    let greeting = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
+    let mut server = tokio::process::Command::from(site.rig.program(&["mcp", "serve"]));
+    let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
+    for (id, method, params) in [(1, "initialize", greeting), (2, "tools/call", call)] {
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        server.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).await.unwrap();
+        while serde_json::from_str::<Value>(&replies.next_line().await.unwrap().unwrap()).unwrap()["id"] != id {}
+    }
+    server.kill().await.unwrap();
+
+    site.rig.write("outside/go", "");
+    eventually("the job ends with nobody reading it", async || site.trace("tally") == "done\n").await;
+    assert_eq!(site.rig.env("prune").len(), 1);
 }
 
 #[tokio::test]

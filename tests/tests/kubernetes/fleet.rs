@@ -39,8 +39,9 @@ async fn fifty_tasks_pass_across_both_nodes_and_leave_no_pod() {
 #[tokio::test]
 #[ignore = "needs the cluster"]
 async fn fifty_tasks_pass_with_toolyard_deployed_from_the_manifests() {
-    let site = Site::alone().await;
+    // This disturbs no other test, so it is done while those still run.
     operate(&["import", binary!(), "localhost/toolyard:test"]).await;
+    let site = Site::alone().await;
 
     // The overlay names the two images and shrinks the pods' requests, as a user's would.
     run(Command::new("cp").arg("-r").arg(repository().join("deploy/kubernetes")).arg(site.rig.path("base"))).await;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -34,15 +35,21 @@ impl Site {
 
     /// Puts the test's pods on the second node, which the test has to itself and may harm.
     pub(crate) async fn on_second_node() -> Self {
-        let node = SECOND_NODE.lock().await;
         let cluster = CLUSTER.read().await;
+        let node = SECOND_NODE.lock().await;
         await_healthy_nodes().await;
         Self::on(Some("node2"), Box::new((node, cluster))).await
     }
 
-    /// Gives the test the whole cluster.
+    /// Gives the test the whole cluster, at a time when no other wants it.
     pub(crate) async fn alone() -> Self {
-        let cluster = CLUSTER.write().await;
+        // A writer in the lock's queue would split the other tests into groups, each of which waits for its slowest.
+        let cluster = loop {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            if let Ok(cluster) = CLUSTER.try_write() {
+                break cluster;
+            }
+        };
         await_healthy_nodes().await;
         Self::on(None, Box::new(cluster)).await
     }
@@ -126,7 +133,8 @@ pub(crate) async fn kubectl(arguments: &[&str]) -> String {
 
 /// Does something to the cluster that kubectl cannot. The fixture's `operate.sh` lists the actions.
 pub(crate) async fn operate(arguments: &[&str]) {
-    run(Command::new(std::env::var_os("TOOLYARD_TEST_CLUSTER_SCRIPT").unwrap()).args(arguments)).await;
+    let script = std::env::var_os("TOOLYARD_TEST_CLUSTER_SCRIPT");
+    run(Command::new(script.expect("run this under `cargo xtask with-backend kubernetes`")).args(arguments)).await;
 }
 
 /// Waits until the cluster has got over the faults of earlier tests.
