@@ -48,7 +48,7 @@ mod undo;
 #[doc(hidden)]
 pub use following::{Follower, Sight, WithoutUndo};
 #[doc(hidden)]
-pub use lookup::{find_project, highest_call, named_project};
+pub use lookup::{find_project, highest_call, named_project, project_around};
 #[doc(hidden)]
 pub use mirror::Mirror;
 pub use settings::Settings;

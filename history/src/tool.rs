@@ -169,6 +169,7 @@ impl UndoTool {
                 .with_kind(ErrorKind::Conflict)
                 .with("conflicts", self.problems_json(conflicts))
                 .with("hint", "Undo the later calls first, or name the paths in `keep` to undo the rest."),
+            UndoError::NothingReversible(left) => tool_error(&error).with("left", self.problems_json(left)),
             UndoError::Failed(_) => ToolError::from_source(ErrorKind::Failed, error),
             _ => ToolError::from_source(ErrorKind::NotFound, error),
         }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use super::far::{FileFacts, Listing, Parcel};
 use super::state::Kind;
-use crate::tree::unless_absent;
+use crate::tree::{git_folder, parent_of, read_pointer, unless_absent};
 
 /// The files and folders whose change means that the user has committed, switched branch or the like.
 const WATCHED: [&str; 5] = ["HEAD", "packed-refs", "refs/heads", "refs/tags", "reftable"];
@@ -38,9 +38,7 @@ pub(super) struct Repository {
 impl Repository {
     /// Finds the repository that a `.git` is or, as in a linked work tree or a submodule, points to.
     pub(super) fn find(project: &Path, path: &Path) -> Option<Self> {
-        let entrance = project.join(path);
-        let own =
-            if entrance.is_dir() { entrance } else { entrance.parent()?.join(read_pointer(&entrance, "gitdir: ")?) };
+        let own = git_folder(&project.join(parent_of(path)))?;
         if !own.join("HEAD").is_file() {
             return None;
         }
@@ -141,10 +139,4 @@ fn packed_references(files: &Files) -> Vec<PathBuf> {
     let packed = files.get(Path::new("packed-refs")).and_then(|(source, _)| fs::read(source).ok()).unwrap_or_default();
     let names = packed.split(|byte| *byte == b'\n').filter_map(|line| line.splitn(2, |byte| *byte == b' ').nth(1));
     names.filter(|name| name.starts_with(b"refs/")).map(|name| OsStr::from_bytes(name).into()).collect()
-}
-
-/// Reads a file that holds one path after a prefix.
-fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let text = fs::read(Some(file).filter(|file| file.is_file())?).ok()?;
-    Some(OsStr::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii_end()).into())
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use crate::tree::STAGING_PREFIX;
+use crate::tree::is_staging_name;
 
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 
@@ -68,7 +68,7 @@ pub(super) fn is_in_git(path: &Path) -> bool {
 
 /// Whether a path is, or lies in, the unfinished work of an edit.
 pub(super) fn is_staged(path: &Path) -> bool {
-    path.iter().any(|name| name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()))
+    path.iter().any(is_staging_name)
 }
 
 #[cfg(test)]

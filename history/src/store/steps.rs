@@ -103,11 +103,14 @@ impl Store {
 
     /// The changes of a step, in the order in which they were added.
     pub(crate) fn changes_of(&self, step: StepId) -> Result<Vec<Change>> {
-        let read = |row: &Row<'_>| {
-            let path = path_at(row, 1)?;
-            Ok(Change { path, before: row.get(2)?, after: row.get(3)?, is_ignored: row.get(4)?, doubt: row.get(5)? })
-        };
-        self.rows("SELECT * FROM changes WHERE step = ? ORDER BY rowid", [step], read)
+        self.rows("SELECT * FROM changes WHERE step = ? ORDER BY rowid", [step], change_in)
+    }
+
+    /// The changes of a project that delete something or are in doubt, each with its step, oldest first.
+    pub(crate) fn deleted_or_doubted(&self, project: Project) -> Result<Vec<(StepId, Change)>> {
+        let query = "SELECT * FROM changes WHERE (after IS NULL OR doubt NOT NULL) \
+                     AND step IN (SELECT id FROM steps WHERE project = ?) ORDER BY step";
+        self.rows(query, [project.id], |row| Ok((row.get(0)?, change_in(row)?)))
     }
 
     pub(crate) fn set_stage(&self, step: StepId, stage: Stage) -> Result<()> {
@@ -161,6 +164,11 @@ impl Store {
         Ok(self.rows(query, [call.cast_signed()], |row| path_at(row, 0))?.pop())
     }
 
+    /// The folders of the projects in which calls have changed files.
+    pub(crate) fn roots_with_calls(&self) -> Result<Vec<PathBuf>> {
+        self.rows("SELECT root FROM projects WHERE id IN (SELECT project FROM calls)", [], |row| path_at(row, 0))
+    }
+
     /// The highest id of any call that the store knows, or 0.
     pub(crate) fn highest_call(&self) -> Result<u64> {
         let query = "SELECT max((SELECT ifnull(max(id), 0) FROM calls), (SELECT ifnull(max(call), 0) FROM running))";
@@ -199,4 +207,9 @@ impl Store {
             read,
         )
     }
+}
+
+fn change_in(row: &Row<'_>) -> rusqlite::Result<Change> {
+    let path = path_at(row, 1)?;
+    Ok(Change { path, before: row.get(2)?, after: row.get(3)?, is_ignored: row.get(4)?, doubt: row.get(5)? })
 }

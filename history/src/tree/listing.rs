@@ -2,16 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{io, thread};
 
 use super::found::{Found, Kind};
+use super::git_index::GIT_FOLDER;
 use super::rules::FolderRules;
+use super::staging::is_staging_name;
 
-/// Edits and undos stage their work under names that start with this. Such files are no part of the project.
-pub(crate) const STAGING_PREFIX: &str = ".toolyard-";
-pub(super) const GIT_FOLDER: &str = ".git";
 const MAX_THREADS: usize = 8;
 /// A thread with fewer folders than this would take longer to start than to list them.
 const MIN_FOLDERS_PER_THREAD: usize = 8;
@@ -41,7 +39,7 @@ impl Listing {
 
     /// Describes an entry, unless it is no part of the project.
     pub(super) fn describe(&self, name: &OsStr, metadata: &Metadata) -> Option<Found> {
-        if name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
+        if is_staging_name(name) {
             return None;
         }
         let is_ignored = self.ignores(name, metadata.is_dir());

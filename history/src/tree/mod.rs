@@ -4,10 +4,13 @@
 //! link.
 
 mod found;
+mod git_index;
 #[cfg_attr(not(target_os = "linux"), path = "no_inotify.rs")]
 mod inotify;
 mod listing;
+mod repositories;
 mod rules;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod watcher;
@@ -23,9 +26,11 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 
 pub(crate) use self::found::{Found, Kind, Stamp, nanoseconds};
-pub(crate) use self::listing::STAGING_PREFIX;
-use self::listing::{GIT_FOLDER, Listing};
+use self::git_index::GIT_FOLDER;
+pub(crate) use self::git_index::{git_folder, read_pointer};
+use self::listing::Listing;
 use self::rules::{IGNORE_FILE, Rules};
+pub(crate) use self::staging::{STAGING_PREFIX, is_staging_name};
 pub(crate) use self::watcher::{Changes, Watcher};
 
 /// One reader's view of a project's folder.
@@ -61,12 +66,15 @@ impl Tree {
     /// Only folders that have been [listed](Self::list) are watched, so list each folder among the changes.
     pub(crate) fn changes(&mut self) -> Changes {
         let mut changes = self.watcher.take();
+        for path in self.rules.follow_git() {
+            changes.add(path);
+        }
         let Changes::Paths(paths) = &changes else {
             self.rules.forget_all();
             return changes;
         };
-        let ignore_files = paths.iter().filter(|path| path.ends_with(IGNORE_FILE));
-        let ruled_folders: Vec<PathBuf> = ignore_files.map(|path| parent_of(path).to_owned()).collect();
+        let rule_sources = paths.iter().filter(|path| path.ends_with(IGNORE_FILE) || path.ends_with(GIT_FOLDER));
+        let ruled_folders: Vec<PathBuf> = rule_sources.map(|path| parent_of(path).to_owned()).collect();
         // A changed folder may be another folder under the old name, with other rules inside it.
         for path in paths.iter().chain(&ruled_folders) {
             self.rules.forget_below(path);

@@ -1,4 +1,7 @@
 //! Which paths a project's `.gitignore` files exclude. No Git is needed to read them.
+//!
+//! As in Git, no rule applies to a file that the repository tracks. An ignored folder that holds one is looked into,
+//! and all else in it stays ignored.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::git_index::GitIndex;
+use super::repositories::Repositories;
 
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
@@ -17,31 +23,52 @@ pub(super) struct Rules {
     by_folder: BTreeMap<PathBuf, FolderRules>,
     /// The rules that the repository around the project adds.
     inherited: Option<FolderRules>,
+    repositories: Repositories,
 }
 
-/// The ignore files that bear on the entries of one folder, nearest first.
-#[derive(Clone)]
-pub(super) struct FolderRules(Arc<[Arc<Gitignore>]>);
+/// All that decides which entries of one folder are ignored.
+#[derive(Clone, Default)]
+pub(super) struct FolderRules {
+    /// The ignore files that bear on the folder, nearest first.
+    ignore_files: Arc<[Arc<Gitignore>]>,
+    /// Whether a rule excludes the folder itself or one above it, and with that every entry.
+    is_excluded: bool,
+    /// What the nearest repository tracks.
+    index: Option<Arc<GitIndex>>,
+}
 
 impl FolderRules {
-    /// Whether an entry of the folder is excluded, given its absolute path. The nearest rule that matches decides.
+    /// Whether an entry of the folder is ignored, given its absolute path.
     pub(super) fn ignore(&self, entry: &Path, is_folder: bool) -> bool {
-        let mut verdicts = self.0.iter().map(|rules| rules.matched(entry, is_folder));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        let is_in = |index: &Arc<GitIndex>| index.tracks(entry) || (is_folder && index.tracks_below(entry));
+        self.exclude(entry, is_folder) && !self.index.as_ref().is_some_and(is_in)
     }
 
-    /// These rules, with those of a folder's own ignore file before them.
-    fn within(&self, folder: &Path) -> Self {
-        match read(folder, &folder.join(IGNORE_FILE)) {
-            Some(own) => Self([Arc::new(own)].into_iter().chain(self.0.iter().cloned()).collect()),
-            None => self.clone(),
+    /// Whether the ignore files exclude an entry, whatever Git tracks. The nearest rule that matches decides.
+    fn exclude(&self, entry: &Path, is_folder: bool) -> bool {
+        let mut verdicts = self.ignore_files.iter().map(|rules| rules.matched(entry, is_folder));
+        self.is_excluded || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+
+    /// Whether a rule excludes all that is in a subfolder. None does so for a submodule, whose files are its own affair.
+    fn exclude_all_in(&self, folder: &Path) -> bool {
+        self.exclude(folder, true) && !self.index.as_ref().is_some_and(|index| index.tracks(folder))
+    }
+
+    /// Adds a folder's own ignore file and its own repository, if it has them.
+    fn extend_by(&mut self, folder: &Path, repositories: &mut Repositories) {
+        if let Some(own) = read(folder, &folder.join(IGNORE_FILE)) {
+            self.ignore_files = [Arc::new(own)].into_iter().chain(self.ignore_files.iter().cloned()).collect();
+        }
+        if let Some(own) = repositories.index_of(folder) {
+            self.index = Some(own);
         }
     }
 }
 
 impl Rules {
     pub(super) fn new(root: PathBuf) -> Self {
-        Self { root, by_folder: BTreeMap::new(), inherited: None }
+        Self { root, by_folder: BTreeMap::new(), inherited: None, repositories: Repositories::default() }
     }
 
     /// The rules for the entries of a folder.
@@ -49,13 +76,44 @@ impl Rules {
         let unknown: Vec<&Path> = folder.ancestors().take_while(|path| !self.by_folder.contains_key(*path)).collect();
         let mut rules = match folder.ancestors().nth(unknown.len()) {
             Some(known) => self.by_folder[known].clone(),
-            None => self.inherited.get_or_insert_with(|| read_inherited(&self.root)).clone(),
+            None => self.inherited.get_or_insert_with(|| read_inherited(&self.root, &mut self.repositories)).clone(),
         };
         for path in unknown.into_iter().rev() {
-            rules = rules.within(&self.root.join(path));
+            let absolute = self.root.join(path);
+            let is_root = path.parent().is_none();
+            rules.is_excluded = !is_root && rules.exclude_all_in(&absolute);
+            rules.extend_by(&absolute, &mut self.repositories);
             self.by_folder.insert(path.to_owned(), rules.clone());
         }
         rules
+    }
+
+    /// Takes note of the files that Git has begun or ceased to track. Returns the paths that may thereby have ceased or
+    /// begun to be ignored, with all that is below them.
+    pub(super) fn follow_git(&mut self) -> Vec<PathBuf> {
+        let differences = self.repositories.refresh();
+        if !differences.is_empty() {
+            self.forget_all();
+        }
+        let root = self.root.clone();
+        let in_project = differences.iter().filter_map(|path| path.strip_prefix(&root).ok());
+        in_project.filter_map(|path| self.topmost_excluded(path)).collect()
+    }
+
+    /// The highest of a path and its folders that the ignore files exclude.
+    fn topmost_excluded(&mut self, path: &Path) -> Option<PathBuf> {
+        let mut folder = PathBuf::new();
+        for name in path {
+            let entry = folder.join(name);
+            let absolute = self.root.join(&entry);
+            let rules = self.of(&folder);
+            // The path itself may be a file or a submodule.
+            if rules.exclude(&absolute, true) || (entry == path && rules.exclude(&absolute, false)) {
+                return Some(entry);
+            }
+            folder = entry;
+        }
+        None
     }
 
     /// Has the rules of a folder, and of the folders below it, read again.
@@ -88,9 +146,10 @@ fn read(folder: &Path, file: &Path) -> Option<Gitignore> {
 }
 
 /// Reads the ignore files above a project within its work tree, and the repository's own list of exclusions.
-fn read_inherited(root: &Path) -> FolderRules {
-    let none = FolderRules(Arc::default());
-    let Some(work_tree) = root.ancestors().find(|folder| folder.join(".git").exists()) else { return none };
+fn read_inherited(root: &Path, repositories: &mut Repositories) -> FolderRules {
+    let Some(work_tree) = root.ancestors().find(|folder| folder.join(".git").exists()) else {
+        return FolderRules::default();
+    };
     let folders_above = root.ancestors().skip(1).take_while(|folder| folder.starts_with(work_tree));
     let mut inherited: Vec<Gitignore> =
         folders_above.filter_map(|folder| read(folder, &folder.join(IGNORE_FILE))).collect();
@@ -100,8 +159,8 @@ fn read_inherited(root: &Path) -> FolderRules {
     let excludes_project =
         |rules: &Gitignore| root != rules.path() && rules.matched_path_or_any_parents(root, true).is_ignore();
     if inherited.iter().any(excludes_project) {
-        none
-    } else {
-        FolderRules(inherited.into_iter().map(Arc::new).collect())
+        return FolderRules::default();
     }
+    let ignore_files = inherited.into_iter().map(Arc::new).collect();
+    FolderRules { ignore_files, is_excluded: false, index: repositories.index_of(work_tree) }
 }

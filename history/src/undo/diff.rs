@@ -7,8 +7,10 @@ use std::time::Duration;
 use similar::TextDiff;
 use toolyard_protocol::Secrets;
 
+use super::exposed::{Exposed, is_env_file};
 use crate::merge::is_binary;
 use crate::store::{Change, Result, State, Store, listed};
+use crate::tracker::Session;
 use crate::tree::Kind;
 
 /// Past this much text, only the headers of further files are shown.
@@ -18,11 +20,16 @@ const NO_FILE: &str = "/dev/null";
 
 /// Writes diffs from the contents in a store.
 pub(super) struct Differ<'a> {
-    pub(super) store: &'a Store,
-    pub(super) secrets: &'a Secrets,
+    store: &'a Store,
+    secrets: &'a Secrets,
+    exposed: Exposed,
 }
 
-impl Differ<'_> {
+impl<'a> Differ<'a> {
+    pub(super) fn new(session: &Session<'a>, secrets: &'a Secrets) -> Result<Self> {
+        Ok(Self { store: session.store, secrets, exposed: Exposed::find(session.store, session.project)? })
+    }
+
     /// The diff of changes, in the form that `git diff` has. Ignored files are left out.
     pub(super) fn of_changes(&self, changes: &[Change]) -> Result<String> {
         let mut text = String::new();
@@ -41,7 +48,7 @@ impl Differ<'_> {
     pub(super) fn of_content(&self, path: &Path, before: Option<State>, after: Option<State>) -> Result<String> {
         let old_name = before.map_or(NO_FILE.into(), |_| label("a/", path));
         let new_name = after.map_or(NO_FILE.into(), |_| label("b/", path));
-        if toolyard_fileops::is_env_file(&path.to_string_lossy()) {
+        if is_env_file(path) {
             return Ok("The content is not shown, since such a file holds secrets.\n".into());
         }
         if let Some(reason) = [before, after].into_iter().flatten().find_map(|state| state.unsaved) {
@@ -53,9 +60,15 @@ impl Differ<'_> {
             return Ok(format!("Binary files {old_name} and {new_name} differ\n"));
         }
         // Secrets are masked first, since the diff's own marks would break up one that spans lines.
-        let [old, new] = [old, new].map(|bytes| self.secrets.masked(&String::from_utf8_lossy(&bytes)).into_owned());
+        let old = self.masked(path, &old)?;
+        let new = self.masked(path, &new)?;
         let diff = TextDiff::configure().timeout(COMPARISON_PATIENCE).diff_lines(old.as_str(), new.as_str());
         Ok(diff.unified_diff().header(&old_name, &new_name).to_string())
+    }
+
+    fn masked(&self, path: &Path, content: &[u8]) -> Result<String> {
+        let text = self.exposed.mask(self.store, path, String::from_utf8_lossy(content).into_owned())?;
+        Ok(self.secrets.masked(&text).into_owned())
     }
 
     fn content_of(&self, state: Option<State>) -> Result<Vec<u8>> {

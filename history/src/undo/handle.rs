@@ -124,6 +124,6 @@ fn diff(session: &Session<'_>, selection: Selection, secrets: &Secrets) -> Verdi
         Err(refusal) => return Ok(Err(refusal)),
     };
     let changes = net_changes(session, &selected.steps)?;
-    let text = Differ { store: session.store, secrets }.of_changes(&changes)?;
+    let text = Differ::new(session, secrets)?.of_changes(&changes)?;
     Ok(Ok(Diff { calls: selected.calls, files: listed(&changes).into_iter().map(FileChange::of).collect(), text }))
 }

@@ -4,6 +4,7 @@
 //! the plan applied and noted.
 
 mod diff;
+mod exposed;
 mod handle;
 mod plan;
 mod report;

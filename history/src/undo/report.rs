@@ -137,6 +137,9 @@ pub enum UndoError {
     /// Later changes overlap those that were to be taken back.
     #[error("Nothing was changed, because later changes conflict in {} file(s).", .0.len())]
     Conflict(Vec<Problem>),
+    /// Every change would have to stay as it is, so the calls are not marked as undone or redone.
+    #[error("Nothing was changed, because none of the changes can be taken back. Name an earlier call by its id.")]
+    NothingReversible(Vec<Problem>),
     /// The files or the store could not be read or written.
     #[error("{0}")]
     Failed(String),

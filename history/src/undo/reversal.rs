@@ -91,10 +91,14 @@ impl Reversal<'_, '_> {
         if !plan.conflicts.is_empty() {
             return Ok(Err(UndoError::Conflict(self.describe_conflicts(&plan.conflicts)?)));
         }
+        let left: Vec<Problem> = plan.left.iter().map(describe_left).collect();
+        if plan.changes.is_empty() && !left.is_empty() {
+            return Ok(Err(UndoError::NothingReversible(left)));
+        }
         let mut outcome = Outcome {
             calls: selected.calls.clone(),
             files: listed(&plan.changes).into_iter().map(FileChange::of).collect(),
-            left: plan.left.iter().map(describe_left).collect(),
+            left,
             remarks: Vec::new(),
         };
         if kind == StepKind::Undo {
@@ -216,7 +220,7 @@ impl Reversal<'_, '_> {
     }
 
     fn describe_conflicts(&self, conflicts: &[Conflict]) -> Result<Vec<Problem>> {
-        let differ = Differ { store: self.session.store, secrets: self.secrets };
+        let differ = Differ::new(self.session, self.secrets)?;
         let mut problems = Vec::new();
         for Conflict { change, now, reason } in conflicts {
             let mut diff = String::new();

@@ -31,3 +31,21 @@ fn a_project_that_is_no_folder_is_refused_by_name() {
         assert!(stderr.contains(complaint) && stderr.contains("--project"), "{stderr}");
     }
 }
+
+#[test]
+fn log_and_undo_mean_the_same_one_of_two_nested_projects() {
+    let mut rig = Rig::local();
+    rig.variables.remove("TOOLYARD_PROJECT");
+    rig.write("inner/sub/file", "");
+    for (project, name) in [("my app/inner", "by-inner"), ("my app", "by-outer")] {
+        rig.succeed(&["call", "terminal", &format!(r#"{{"command": "touch {name}"}}"#), "--project", project]);
+    }
+    for (folder, name) in [("inner/sub", "by-inner"), ("", "by-outer")] {
+        for command in ["log", "diff", "undo"] {
+            let output = rig.program(&[command]).current_dir(rig.project().join(folder)).output().unwrap();
+            let printed = String::from_utf8_lossy(&output.stdout);
+            let named = ["by-inner", "by-outer"].into_iter().filter(|name| printed.contains(name));
+            assert_eq!(Vec::from_iter(named), [name], "{command} in `{folder}`: {output:?}");
+        }
+    }
+}

@@ -29,7 +29,7 @@ pub(super) async fn run(command: Command, flags: &Flags) -> Result<ExitCode, Box
     match command {
         Command::Log(args) => {
             let project = settings.project.map(|named| as_recorded(&named, &variables)).transpose()?;
-            log::run(args, &home, project).await
+            log::run(args, &home, &settings.history, project).await
         }
         Command::Jobs(args) => jobs::run(args, &home).await,
         Command::Approve(args) => approve::run(args, &home, &variables).await,

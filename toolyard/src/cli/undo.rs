@@ -119,6 +119,9 @@ pub(super) async fn run(command: Command, runtime: &Runtime, context: CallContex
     let tool = toolyard_history::tool(undo, Audience::Person).with_budget(Budget::default().chars(usize::MAX));
     let output = context.invoke_entry(Arc::new(tool), arguments).await;
     if let Some(message) = output.error() {
+        for line in lines_of_left(&output.value) {
+            print(&line)?;
+        }
         return refuse_with_conflicts(message, &output.value["conflicts"]);
     }
     let verb = match (is_redo, manner.dry_run) {
@@ -155,17 +158,18 @@ fn show_outcome(verb: &str, outcome: &Value) -> Result<ExitCode, BoxError> {
     for file in items(&outcome["files"]) {
         lines.push(format!("  {:9}{}", field(file, "change"), field(file, "path")));
     }
-    let changes_nothing = lines.len() == 1;
-    if changes_nothing {
+    if lines.len() == 1 {
         lines.push("  no file changes".into());
     }
-    for file in items(&outcome["left"]) {
-        lines.push(format!("  {:9}{} ({})", "left", field(file, "path"), field(file, "reason")));
-    }
+    lines.extend(lines_of_left(outcome));
     lines.extend(outcome["note"].as_str().map(visible));
     print(&lines.join("\n"))?;
-    let has_left_all = changes_nothing && items(&outcome["left"]).next().is_some();
-    Ok(if has_left_all { fail("none of the changes can be taken back") } else { ExitCode::SUCCESS })
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A line for each path that stays as it is.
+fn lines_of_left(result: &Value) -> impl Iterator<Item = String> {
+    items(&result["left"]).map(|file| format!("  {:9}{} ({})", "left", field(file, "path"), field(file, "reason")))
 }
 
 fn refuse_with_conflicts(message: &str, conflicts: &Value) -> Result<ExitCode, BoxError> {

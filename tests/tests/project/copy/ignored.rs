@@ -1,5 +1,7 @@
 //! Ignored files stay on their own side.
 
+use toolyard_tests::program;
+
 use super::elsewhere::{Agent, person};
 use crate::rig::Rig;
 
@@ -63,4 +65,28 @@ fn the_agent_cannot_fetch_an_ignored_file_by_changing_the_rules() {
     assert_eq!(agent.shell(LIST).trim(), "./.gitignore");
     rig.write(".gitignore", "build\n");
     assert_eq!(agent.shell("cat .env"), "secret");
+}
+
+#[test]
+fn files_that_git_tracks_go_both_ways_whatever_the_rules_say() {
+    let Some(_) = program("git") else { return };
+    let rig = project_with_a_secret();
+    person(&rig.project(), "git init -q; echo old | tee build/kept build/later; git add -f build/kept");
+    let agent = Agent::start(&rig);
+    assert_eq!(agent.shell("ls build; git diff --name-status; echo new | tee build/kept >build/far.o"), "kept");
+    assert_eq!([rig.read("build/kept"), rig.read("build/far.o")], [Some("new\n".into()), None]);
+
+    person(&rig.project(), "git add -f build/later");
+    assert_eq!(agent.shell("cat build/later"), "old");
+    person(&rig.project(), "git rm -qrf --cached build");
+    agent.shell("rm -r build");
+    assert_eq!(person(&rig.project(), "ls build"), "host.o\nkept\nlater");
+}
+
+#[test]
+fn a_users_file_with_a_name_like_our_own_goes_both_ways() {
+    let rig = Rig::local();
+    rig.write(".toolyard-notes", "mine");
+    Agent::start(&rig).shell("cp .toolyard-notes .toolyard-more");
+    assert_eq!(rig.read(".toolyard-more").as_deref(), Some("mine"));
 }

@@ -200,6 +200,23 @@ fn a_file_over_the_limit_is_named_in_the_result_and_never_destroyed() {
 }
 
 #[test]
+fn an_undo_that_can_change_no_file_leaves_the_call_standing() {
+    let rig = Rig::local();
+    configure(&rig, "max_file_bytes = 1000");
+    rig.write("large", [b'x'; 1001]);
+    call_once(&rig, "touch small");
+    call_once(&rig, "rm large");
+    for arguments in [&["undo"][..], &["undo", "2"], &["undo", "--dry-run"]] {
+        let shown = refused(&rig, arguments);
+        assert!(shown.contains("left     large") && shown.contains("none of the changes can be taken back"), "{shown}");
+    }
+    assert!(rig.succeed(&["log", "2", "--json"]).contains(r#""undone":false"#));
+    assert!(refused(&rig, &["redo"]).contains("nothing to redo"));
+    rig.succeed(&["undo", "1"]);
+    assert_eq!(rig.read("small"), None);
+}
+
+#[test]
 fn a_project_that_was_deleted_whole_comes_back() {
     let rig = Rig::local();
     rig.write("src/a", "a\n");

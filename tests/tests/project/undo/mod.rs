@@ -5,5 +5,6 @@ mod every_backend;
 mod faults;
 mod files;
 mod helpers;
+mod ignored;
 mod library;
 mod switches;

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use toolyard_history::record::{LoggedCall, Reader, Status};
+use toolyard_history::{Settings, project_around};
 use toolyard_registry::BoxError;
 
 use super::output::{print, remark};
@@ -38,13 +39,19 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) async fn run(args: Args, home: &Path, chosen_project: Option<PathBuf>) -> Result<ExitCode, BoxError> {
+pub(super) async fn run(
+    args: Args,
+    home: &Path,
+    settings: &Settings,
+    chosen_project: Option<PathBuf>,
+) -> Result<ExitCode, BoxError> {
     if let Some(id) = args.id {
         return show_one(id, &args, home);
     }
     let mut reader = Reader::new(home);
     reader.read_on()?;
-    let project = if args.all { None } else { chosen_project.or_else(|| project_around_us(reader.calls())) };
+    let project_around_us = || project_around(home, settings, &std::env::current_dir().ok()?, &reader);
+    let project = if args.all { None } else { chosen_project.or_else(project_around_us) };
     let listing = Listing { project, json: args.json };
 
     let mut nested = in_tree_order(reader.calls(), listing.top_level_calls(reader.calls(), args.last));
@@ -76,13 +83,6 @@ fn show_one(id: u64, args: &Args, home: &Path) -> Result<ExitCode, BoxError> {
     let family = in_tree_order(reader.calls(), vec![call]);
     print(&if args.json { show::as_json(call)? } else { show::whole(call, &family[1..]) })?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The innermost project on record that holds the working directory.
-fn project_around_us(calls: &Calls) -> Option<PathBuf> {
-    let directory = std::env::current_dir().ok()?;
-    let projects = calls.values().filter_map(|call| call.project.as_deref());
-    projects.filter(|project| directory.starts_with(project)).max_by_key(|project| project.len()).map(PathBuf::from)
 }
 
 /// Puts after each of these calls those that it made, and gives each call its depth.
