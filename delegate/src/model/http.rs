@@ -29,6 +29,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_REPLY: Duration = Duration::from_secs(4 * 3_600);
 /// Retries a failure as often as `delegation.max_retries` allows.
 const EVERY_RETRY: u32 = u32::MAX;
+/// How many times in a row a request has to meet a 500 before its words are believed. A passing fault, such as a
+/// "stream error" in a proxy, names a part of the request only by chance.
+const ERRORS_THAT_CONVINCE: u32 = 3;
 
 /// A model behind an HTTP endpoint. The client is built on first use, since loading certificates is slow.
 pub(super) struct HttpModel {
@@ -164,14 +167,11 @@ impl HttpModel {
         None
     }
 
-    /// Keeps the concessions with which a request has succeeded.
-    fn remember(&self, concessions: Concessions) {
-        self.has_replied.store(true, Ordering::Relaxed);
-        for concession in concessions {
-            let is_new = self.concessions.lock().insert(concession);
-            if is_new && let Some(warning) = concession.warning() {
-                tracing::warn!("{}", self.about_server(warning));
-            }
+    /// Tells the user of the new concessions with which a request has succeeded.
+    fn warn_of(&self, concessions: &Concessions) {
+        let known = self.concessions.lock().clone();
+        for warning in concessions.difference(&known).filter_map(|concession| concession.warning()) {
+            tracing::warn!("{}", self.about_server(warning));
         }
     }
 
@@ -259,23 +259,35 @@ impl Model for HttpModel {
         let mut body = self.request_body(request, &concessions);
         let mut pauses = retry::pauses();
         let mut retries = 0;
+        let mut doubtful_errors = 0;
+        // A concession that was made on too little evidence holds for this request alone.
+        let mut is_guessing = false;
         loop {
             let (failure, hints) = match self.attempt(&client, &body, request, listener).await {
                 (Ok(reply), _) => {
-                    self.remember(concessions);
+                    self.has_replied.store(true, Ordering::Relaxed);
+                    self.warn_of(&concessions);
+                    if !is_guessing {
+                        self.concessions.lock().extend(concessions);
+                    }
                     return Ok(ended_at_stop_sequence(reply, request));
                 }
                 (Err(failure), hints) => (failure, hints),
             };
             listener(Piece::Restart);
+            let is_last_try = retries >= self.retries_for(&failure, hints).min(self.max_retries);
+            doubtful_errors = if may_be_passing(&failure) { doubtful_errors + 1 } else { 0 };
+            let is_in_doubt = (1..ERRORS_THAT_CONVINCE).contains(&doubtful_errors);
             if let Failure::Refused(refusal) = &failure
+                && (is_last_try || !is_in_doubt)
                 && let Some(milder) = self.concede(refusal, request, &body, &mut concessions)
             {
+                is_guessing |= is_in_doubt;
                 body = milder;
                 continue;
             }
             let message = self.describe(&failure);
-            if retries >= self.retries_for(&failure, hints).min(self.max_retries) {
+            if is_last_try {
                 let tries = if retries > 0 { format!(" (tried {} times)", retries + 1) } else { String::new() };
                 return Err(ModelError::of(lasting_fault(&failure), message + &tries));
             }
@@ -289,6 +301,11 @@ impl Model for HttpModel {
             retries += 1;
         }
     }
+}
+
+/// Whether a failure may be the server's own trouble as well as a refusal of the request's content.
+fn may_be_passing(failure: &Failure) -> bool {
+    matches!(failure, Failure::Refused(refusal) if refusal.status.is_server_error() && refusal.fault() == Fault::Content)
 }
 
 /// What may be wrong with a request whose failure has outlasted its retries.
@@ -311,6 +328,9 @@ fn ended_at_stop_sequence(mut reply: Reply, request: &Request<'_>) -> Reply {
     if let Some(end) = sequences.filter_map(|sequence| reply.text.find(sequence)).min() {
         reply.text.truncate(end);
         reply.original = None;
+        if reply.stop == Stop::Length {
+            reply.stop = Stop::Finished;
+        }
     }
     reply
 }

@@ -23,6 +23,7 @@ in_format!(
     a_user_message_after_a_result_gets_a_reply_between,
     many_small_tools_fold,
     a_server_is_believed_about_retrying,
+    only_a_lasting_500_turns_streaming_off,
     openais_own_tools_work,
 );
 in_format!(
@@ -219,6 +220,21 @@ async fn a_server_is_believed_about_retrying(format: Format) {
         rig.server.script(goal, [step, say("done")]);
         let ended = finish(rig.spawn(&["run", goal])).await;
         assert_eq!((rig.server.requests(goal).len(), ended.code == Some(0)), (requests, requests == 2), "{ended:?}");
+    }
+}
+
+async fn only_a_lasting_500_turns_streaming_off(format: Format) {
+    let error = Step::Raw(500, ("retry-after", "0"), json!({"error": {"message": "The stream was reset."}}));
+    for (config, errors, wanted) in [
+        ("", 1, vec![true, true, true]),
+        ("", 3, vec![true, true, true, false, false]),
+        ("max_retries = 0", 1, vec![true, false, true]),
+    ] {
+        let rig = Rig::new(format, config).await;
+        rig.server.script("go", [vec![error.clone(); errors], vec![shell("true"), say("done")]].concat());
+        assert_eq!(rig.run("go").await, "done");
+        let streamed: Vec<bool> = rig.server.requests("go").iter().map(|seen| seen.body["stream"] == true).collect();
+        assert_eq!(streamed, wanted, "{errors} errors with `{config}`");
     }
 }
 
