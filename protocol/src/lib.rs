@@ -30,6 +30,7 @@ mod file_lock;
 mod json_file;
 mod open_files;
 mod output;
+mod repetition;
 mod sanitize;
 mod secrets;
 mod text;

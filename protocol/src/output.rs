@@ -1,5 +1,6 @@
 //! The result of a call.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -12,6 +13,7 @@ use crate::attachment::Attachment;
 use crate::budget::Budget;
 use crate::cut::Cut;
 use crate::error::{Cause, ErrorKind, ToolError, tool_error};
+use crate::repetition::Repetition;
 use crate::sanitize::{CUT_MARK, sanitize_error};
 use crate::secrets::Secrets;
 use crate::text::{self, Renderer};
@@ -50,6 +52,7 @@ struct TextRecipe {
     renderer: Option<Arc<AssertUnwindSafe<Box<Renderer>>>>,
     secrets: Option<Arc<Secrets>>,
     budget: Budget,
+    repetition: Option<Repetition>,
 }
 
 impl ToolOutput {
@@ -111,13 +114,32 @@ impl ToolOutput {
     pub fn to_text(&self) -> String {
         let recipe = self.text.as_deref().cloned().unwrap_or_default();
         let renderer = recipe.renderer.as_deref().map(|AssertUnwindSafe(renderer)| renderer.as_ref());
-        let mut text = text::render(&self.value, renderer);
+        let mut text = text::render(&self.without_repetition().value, renderer);
         if let Some(secrets) = &recipe.secrets {
             secrets.mask_text(&mut text);
         }
         let cut = Cut::of(&text, recipe.budget.max_chars());
         let cut = cut.within_tokens(recipe.budget.max_text_tokens() - MARK_ROOM);
         if cut.omitted_chars == 0 { text } else { cut.to_string() }
+    }
+
+    /// Notes that the field `copy` says the same as the field `original`. Programs still get both.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_repetition(mut self, original: &'static str, copy: &'static str) -> Self {
+        self.text.get_or_insert_default().repetition = Some(Repetition { original, copy });
+        self
+    }
+
+    /// The result as a model is to read it: with only one of two fields that [say the same](Self::with_repetition).
+    #[doc(hidden)]
+    pub fn without_repetition(&self) -> Cow<'_, Self> {
+        let Some(repetition) = self.text.as_ref().and_then(|recipe| recipe.repetition) else {
+            return Cow::Borrowed(self);
+        };
+        let mut shown = self.clone();
+        repetition.remove_from(&mut shown.value);
+        Cow::Owned(shown)
     }
 
     /// Sets how this result reads as plain text. [`TextResult`](crate::TextResult) says what a renderer does.

@@ -127,7 +127,9 @@ impl ProviderCall {
     pub fn answer(&self, output: &ToolOutput, results: ResultFormat) -> Value {
         match self.kind {
             Kind::ToolUse => self.tool_result_block(output, results),
-            Kind::ChatFunction => json!({"role": "tool", "tool_call_id": self.id, "content": results.render(output)}),
+            Kind::ChatFunction => {
+                json!({"role": "tool", "tool_call_id": self.id, "content": results.render(&output.without_repetition())})
+            }
             Kind::Function => self.function_call_output(output, results),
             Kind::Shell => self.shell_call_output(output),
             Kind::ApplyPatch => json!({
@@ -140,7 +142,7 @@ impl ProviderCall {
     }
 
     fn tool_result_block(&self, output: &ToolOutput, results: ResultFormat) -> Value {
-        let mut content = vec![json!({"type": "text", "text": results.render(output)})];
+        let mut content = vec![json!({"type": "text", "text": results.render(&output.without_repetition())})];
         // Anthropic refuses a whole request in which an error holds anything but text.
         if !output.is_error() {
             for (media_type, data) in pictures_of(output) {
@@ -152,7 +154,7 @@ impl ProviderCall {
     }
 
     fn function_call_output(&self, output: &ToolOutput, results: ResultFormat) -> Value {
-        let text = results.render(output);
+        let text = results.render(&output.without_repetition());
         let mut parts = vec![json!({"type": "input_text", "text": text})];
         for (media_type, data) in pictures_of(output) {
             parts.push(json!({"type": "input_image", "image_url": format!("data:{media_type};base64,{data}")}));

@@ -1,5 +1,6 @@
 //! Tool search: three small tools that stand in for many rarely used ones.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -176,7 +177,10 @@ impl Tool for Describe {
             let error = tool_error(format!("You have no tool named `{}`.{near} Use tool_search.", args.name));
             return Err(error.with_kind(ErrorKind::UnknownTool));
         };
-        let schema = &tool.schema;
+        // An outside server's instructions come with the first of its tools in a list, and here the list has only one.
+        let outside_entry = entry.as_deref().filter(|entry| matches!(entry.origin(), Origin::Mcp(_)));
+        let alone = outside_entry.map(|entry| entry.definition(&BTreeSet::from([tool.name.clone()])));
+        let schema = &alone.as_ref().unwrap_or(tool).schema;
         Ok(tool_result(json!({"name": tool.name, "description": schema.description, "parameters": schema.parameters})))
     }
 }

@@ -51,7 +51,7 @@ impl Runtime {
 
     /// A result as a model is to be shown it: JSON or plain text, as the setting `results` says.
     pub fn render(&self, output: &ToolOutput) -> String {
-        self.context.results().render(output)
+        self.context.results().render(&output.without_repetition())
     }
 
     /// Access to the enabled tools, from which to derive another agent or a narrower scope.

@@ -274,7 +274,7 @@ impl CallResult {
 
     /// The result as the model reads it.
     pub(crate) fn text(&self, format: ResultFormat) -> String {
-        self.shown_text.clone().unwrap_or_else(|| format.render(&self.output))
+        self.shown_text.clone().unwrap_or_else(|| format.render(&self.output.without_repetition()))
     }
 
     /// Whether pictures, or notes in their place, go with the text.

@@ -11,13 +11,28 @@ use toolyard_registry::{CallContext, Effect, Entry, Origin, Schema};
 use super::helpers::Helper;
 use super::link::Link;
 use super::listing::Listing;
-use super::{content, names, scan, schema};
+use super::output_schema::OutputSchema;
+use super::{content, instructions, names, scan, schema, tasks};
 use crate::settings::Suspicion;
 
 /// The entries for a server's tools, and what the user should know about them.
 pub(super) struct Catalog {
     pub entries: Vec<Entry>,
     pub warnings: Vec<String>,
+}
+
+impl Catalog {
+    /// Scans what a server says, warns of any finding, and returns whether a model may be shown it.
+    fn passes_scan(&mut self, said: &Value, suspicion: Suspicion, subject: &str, part: &str) -> bool {
+        let findings = Vec::from_iter(scan::findings(said));
+        if findings.is_empty() {
+            return true;
+        }
+        let is_blocked = suspicion == Suspicion::Block;
+        let verdict = if is_blocked { "is blocked" } else { "is suspicious" };
+        self.warnings.push(format!("{subject} {verdict}: {part} has {}", findings.join(", and ")));
+        !is_blocked
+    }
 }
 
 /// Makes an entry for each tool that the settings admit, and for the helpers that reach resources and prompts.
@@ -43,18 +58,20 @@ pub(super) fn build(link: &Arc<Link>, listing: &Listing) -> Catalog {
 
     for tool in listing.tools.iter().filter(|tool| filter.admits(&tool.name)) {
         let name = &our_names[&*tool.name];
-        let findings = Vec::from_iter(scan::findings(&json!([tool.name, tool.description, tool.input_schema])));
-        let is_blocked = !findings.is_empty() && server.suspicion == Suspicion::Block;
-        if !findings.is_empty() {
-            let verdict = if is_blocked { "is blocked" } else { "is suspicious" };
-            catalog.warnings.push(format!("{name} {verdict}: its description has {}", findings.join(", and ")));
-        }
-        if !is_blocked {
+        let said = json!([tool.name, tool.description, tool.input_schema]);
+        if tasks::is_needed_by(tool) {
+            catalog.warnings.push(format!("{name} is left out: it runs only as a task, which toolyard does not offer"));
+        } else if catalog.passes_scan(&said, server.suspicion, name, "its description") {
             catalog.entries.push(entry(link, name, tool));
         }
     }
     for helper in helpers {
         catalog.entries.push(helper.entry(link, &our_names[helper.name()]));
+    }
+    if let Some(text) = &listing.instructions
+        && catalog.passes_scan(&json!(text), server.suspicion, "the text of its instructions", "it")
+    {
+        catalog.entries = instructions::attach(catalog.entries, &server.name, text);
     }
     catalog
 }
@@ -66,6 +83,7 @@ struct OutsideTool {
     name: String,
     /// From our name for a parameter to the server's, where they differ.
     renamed: BTreeMap<String, String>,
+    output_schema: Option<OutputSchema>,
 }
 
 impl OutsideTool {
@@ -81,7 +99,13 @@ impl OutsideTool {
             params.meta = Some(meta);
             session.call_tool(params).await
         });
-        Ok(content::tool_output(request.await?))
+        let result = request.await?;
+        let warning = self.output_schema.as_ref().and_then(|schema| schema.warning(&result));
+        let mut output = content::tool_output(result);
+        if let Some(warning) = warning {
+            output.value["_warning"] = warning.into();
+        }
+        Ok(output)
     }
 }
 
@@ -90,8 +114,12 @@ fn entry(link: &Arc<Link>, name: &str, tool: &Tool) -> Entry {
     let description = tool.description.as_deref().map(scan::cleaned).filter(|text| !text.trim().is_empty());
     let description = description.unwrap_or_else(|| format!("A tool of the MCP server {}.", link.server.name));
     let read_only = tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true));
-    let outside =
-        Arc::new(OutsideTool { link: Arc::clone(link), name: tool.name.to_string(), renamed: parameters.renamed });
+    let outside = Arc::new(OutsideTool {
+        link: Arc::clone(link),
+        name: tool.name.to_string(),
+        renamed: parameters.renamed,
+        output_schema: tool.output_schema.clone().map(OutputSchema::new),
+    });
     let handler = move |arguments, context| Arc::clone(&outside).call(arguments, context);
     Entry::untyped(name, link.server.toolset(), Schema::new(description, parameters.schema), handler)
         .with_effect(if read_only { Effect::Fetches } else { Effect::Acts })

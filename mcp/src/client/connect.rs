@@ -20,9 +20,9 @@ use super::failure::{Failure, HttpError, explain_transport};
 use super::http::{self, Http};
 use super::inbound::Inbound;
 use super::process::Process;
-use super::repair;
 use super::server::Server;
 use super::sse::Sse;
+use super::{repair, tasks};
 use crate::settings::{Era, ServerSettings, Transport};
 use crate::{http_client, lines};
 
@@ -106,7 +106,7 @@ async fn attempt(
     let (started, output, input) =
         Process::spawn(settings, host).map_err(|cause| Failure::Final(cannot_start(settings, &cause)))?;
     let process = process.insert(started);
-    let output = lines::screened(output, DEFAULT_MAX_LINE_LENGTH, lines::replacement);
+    let output = lines::screened(output, DEFAULT_MAX_LINE_LENGTH, tasks::replacement);
     tokio::select! {
         outcome = handshake(server, host, AsyncRwTransport::new(output, input), route) => outcome,
         () = process.exited() => Err(Failure::Handshake("it ended before it answered".into())),
@@ -122,7 +122,7 @@ async fn attempt_over_http(server: &Arc<Server>, host: &Host, route: Route) -> R
     let url = http_client::url(settings).map_err(Failure::Final)?;
     let headers = http::headers(settings).map_err(Failure::Final)?;
     let client = http_client::build(settings).map_err(Failure::Final)?;
-    let http = Http { client, account: server.account.clone() };
+    let http = Http::new(client, server.account.clone());
 
     if route.transport == Transport::Sse {
         let era = if route.era == Era::Auto { Era::Legacy } else { route.era };

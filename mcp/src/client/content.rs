@@ -8,6 +8,7 @@ use toolyard_protocol::{Attachment, TextResult, ToolOutput, tool_result};
 
 /// An `error` is cut at about this length, so a longer text is also given whole.
 const SHORT_ERROR_BYTES: usize = 2_000;
+const STRUCTURED: &str = "structuredContent";
 
 /// Collects blocks of content as text and pictures. Content that is neither is named in the text.
 #[derive(Default)]
@@ -62,6 +63,8 @@ pub(super) fn tool_output(result: CallToolResult) -> ToolOutput {
     for block in result.content {
         gathered.block(block);
     }
+    let structured = result.structured_content;
+    let is_repeated = structured.as_ref().is_some_and(|structured| repeats(structured, &gathered.texts));
     let text = gathered.take_text();
     let mut value = match result.is_error {
         Some(true) if text.trim().is_empty() => json!({"error": "The tool failed and gave no reason."}),
@@ -69,13 +72,15 @@ pub(super) fn tool_output(result: CallToolResult) -> ToolOutput {
         Some(true) => json!({"error": text}),
         _ => json!({"result": text}),
     };
-    if let Some(structured) = result.structured_content {
-        value["structuredContent"] = structured;
+    if let Some(structured) = structured {
+        value[STRUCTURED] = structured;
     }
-    gathered.into_output(value)
+    let text_field = if value.get("result").is_some() { "result" } else { "error" };
+    let output = gathered.into_output(value);
+    if is_repeated { output.with_repetition(text_field, STRUCTURED) } else { output }
 }
 
-/// Shows an outside tool's result as its text. What only repeats that text is left out.
+/// Shows an outside tool's result as its text, and then any structured content.
 pub(super) fn render(text: &mut TextResult) {
     let result = text.take_str("result");
     // A failure has a `result` only when that is the whole of an `error` that was cut.
@@ -85,16 +90,31 @@ pub(super) fn render(text: &mut TextResult) {
     } else {
         text.block(&result);
     }
-    let structured = text.take("structuredContent");
-    if !structured.is_null() && !repeats(&structured, &result) {
+    let structured = text.take(STRUCTURED);
+    if !structured.is_null() {
         text.block(&structured.to_string());
     }
 }
 
-/// Whether structured content says the same as a text. Servers wrap a value that is no object as `{"result": VALUE}`.
-fn repeats(structured: &Value, text: &str) -> bool {
-    let parsed = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
-    *structured == parsed || *structured == json!({"result": parsed}) || *structured == json!({"result": text})
+/// Whether blocks of text say all that structured content does.
+///
+/// The official Python SDK wraps a value that is no object as `{"result": VALUE}`, and gives each item of a list a
+/// block of its own.
+fn repeats(structured: &Value, texts: &[String]) -> bool {
+    let is_in_one_block = |value: &Value| texts.iter().any(|text| spells(text, value));
+    let wrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+    let is_in_a_block_each = |items: &Vec<Value>| {
+        !items.is_empty()
+            && items.len() == texts.len()
+            && texts.iter().zip(items).all(|(text, item)| spells(text, item))
+    };
+    let mut forms = std::iter::once(structured).chain(wrapped);
+    forms.any(|value| is_in_one_block(value) || value.as_array().is_some_and(is_in_a_block_each))
+}
+
+/// Whether a text is a value, as it is or as JSON.
+fn spells(text: &str, value: &Value) -> bool {
+    value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
 }
 
 #[cfg(test)]

@@ -74,12 +74,20 @@ pub struct Sample {
     pub model: String,
     /// What it said.
     pub text: String,
+    /// Whether the limit on tokens ended the answer before the model had finished.
+    pub is_cut_off: bool,
 }
 
 impl Sample {
     /// Makes an answer.
     pub fn new(model: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { model: model.into(), text: text.into() }
+        Self { model: model.into(), text: text.into(), is_cut_off: false }
+    }
+
+    /// Says that the limit on tokens ended the answer.
+    #[must_use]
+    pub fn cut_off(self) -> Self {
+        Self { is_cut_off: true, ..self }
     }
 }
 

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, PingRequest, RequestId};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, PingRequest, RequestId, ServerJsonRpcMessage};
+use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{AuthRequiredError, StreamableHttpClient, StreamableHttpPostResponse};
 
 use super::failure::HttpError;
-use super::replies;
+use super::{replies, tasks};
 use crate::oauth::Account;
 use crate::settings::ServerSettings;
 
@@ -32,12 +34,55 @@ pub(super) fn headers(settings: &ServerSettings) -> Result<Headers, String> {
 /// The client that the SDK's HTTP transport sends through.
 #[derive(Clone)]
 pub(super) struct Http {
-    pub client: reqwest::Client,
+    client: reqwest::Client,
     /// The OAuth sign-in. There is none when the settings have an `Authorization` header of their own.
-    pub account: Option<Arc<Account>>,
+    account: Option<Arc<Account>>,
+    /// Whether the server has answered `initialize` with plain JSON, and not with a stream of events.
+    answers_in_json: Arc<AtomicBool>,
 }
 
 impl Http {
+    pub(super) fn new(client: reqwest::Client, account: Option<Arc<Account>>) -> Self {
+        Self { client, account, answers_in_json: Arc::default() }
+    }
+
+    /// Asks for a list of tools without the SDK, which would drop from a JSON body what [`tasks`] has to see.
+    ///
+    /// Returns `None` for any reply but a plain success. The SDK then asks again, and deals with it.
+    async fn list_tools(
+        &self,
+        uri: &str,
+        message: &ClientJsonRpcMessage,
+        session: Option<&str>,
+        headers: &Headers,
+    ) -> Option<ServerJsonRpcMessage> {
+        let mut request = self.client.post(uri).header(ACCEPT, "text/event-stream, application/json");
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        if let Some(session) = session {
+            request = request.header("mcp-session-id", session);
+        }
+        if let Some(account) = &self.account
+            && let Some(token) = account.token(Instant::now()).await
+        {
+            request = request.bearer_auth(token);
+        }
+        let mut response = request.json(message).send().await.ok()?.error_for_status().ok()?;
+        if !response.headers().get(CONTENT_TYPE)?.as_bytes().starts_with(b"application/json") {
+            return None;
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.ok()? {
+            body.extend_from_slice(&chunk);
+            if body.len() > DEFAULT_MAX_LINE_LENGTH {
+                return None;
+            }
+        }
+        let readable = tasks::replacement(&body).map_or(body, String::into_bytes);
+        serde_json::from_slice(&readable).ok().filter(|answer| matches!(answer, ServerJsonRpcMessage::Response(_)))
+    }
+
     /// Sends a request with our token. One that gets a 401 did not run, so it is sent once more with a renewed token.
     async fn authorized<T, F>(&self, send: impl Fn(Option<String>) -> F) -> Result<T, HttpError>
     where
@@ -90,7 +135,17 @@ impl StreamableHttpClient for Http {
         };
         let ClientJsonRpcMessage::Request(request) = &message else { return post(message).await };
         let id = request.id.clone();
+        let is_greeting = matches!(request.request, ClientRequest::InitializeRequest(_));
+        if matches!(request.request, ClientRequest::ListToolsRequest(_))
+            && self.answers_in_json.load(Ordering::Relaxed)
+            && let Some(answer) = self.list_tools(&uri, &message, session.as_deref(), &headers).await
+        {
+            return replies::addressed(StreamableHttpPostResponse::Json(answer, None), &id);
+        }
         let reply = post(message).await;
+        if is_greeting {
+            self.answers_in_json.store(matches!(reply, Ok(StreamableHttpPostResponse::Json(..))), Ordering::Relaxed);
+        }
         // Many servers answer a forgotten session with 400, not 404.
         let mut is_forgotten = session.is_some() && replies::is_bad_session(&reply);
         // The SDK hides the status of a JSON-RPC error, and a tool that has run may speak of sessions too.

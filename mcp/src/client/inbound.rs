@@ -79,8 +79,9 @@ impl ClientHandler for Inbound {
             }
             _ => return Err(ErrorData::internal_error("the client's model did not answer in time", None)),
         };
+        let stop_reason = if sample.is_cut_off { "maxTokens" } else { "endTurn" };
         let message = SamplingMessage::assistant_text(sample.text);
-        Ok(CreateMessageResult::new(message, sample.model).with_stop_reason("endTurn"))
+        Ok(CreateMessageResult::new(message, sample.model).with_stop_reason(stop_reason))
     }
 
     async fn create_elicitation(

@@ -15,13 +15,17 @@ pub(super) struct Listing {
     /// The server's tools. Of two with the same name, only the first is kept.
     pub tools: Vec<Tool>,
     pub capabilities: ServerCapabilities,
+    /// What the server tells a model about its tools as a whole, unless that is blank.
+    pub instructions: Option<String>,
     /// Why the list is not whole.
     pub warning: Option<String>,
 }
 
 pub(super) async fn read(session: &Session) -> Result<Listing, ServiceError> {
     let capabilities = session.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
-    let mut listing = Listing { capabilities, ..Listing::default() };
+    let instructions = session.peer_info().and_then(|info| info.instructions.clone());
+    let instructions = instructions.filter(|text| !text.trim().is_empty());
+    let mut listing = Listing { capabilities, instructions, ..Listing::default() };
     let mut seen_names = HashSet::new();
     let mut seen_cursors = HashSet::new();
     let mut cursor: Option<String> = None;

@@ -32,7 +32,7 @@ fn as_call_result(answer: &Value) -> Option<ServerResult> {
     serde_json::from_value(call).ok().map(ServerResult::CallToolResult)
 }
 
-/// Reads a tool. Of a malformed one it keeps the name, the description and the schema.
+/// Reads a tool. Of a malformed one it keeps the name, the description, the schema and `_meta`.
 fn tool(listed: &Value) -> Option<Tool> {
     Tool::deserialize(listed).ok().or_else(|| {
         let Some(name) = listed["name"].as_str() else {
@@ -41,7 +41,9 @@ fn tool(listed: &Value) -> Option<Tool> {
         };
         let description = listed["description"].as_str().unwrap_or_default();
         let schema = listed["inputSchema"].as_object().cloned().unwrap_or_default();
-        Some(Tool::new(name.to_owned(), description.to_owned(), schema))
+        let mut tool = Tool::new(name.to_owned(), description.to_owned(), schema);
+        tool.meta = listed["_meta"].as_object().cloned().map(Into::into);
+        Some(tool)
     })
 }
 

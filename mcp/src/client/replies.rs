@@ -8,7 +8,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpPostResponse as Reply
 use serde_json::{Value, json};
 
 use super::failure::HttpError;
-use crate::lines;
+use super::tasks;
 
 /// Gives the reply to a POST the id of its request, whatever id it bears. A server that refuses a request unread
 /// gives none.
@@ -47,7 +47,7 @@ pub(super) fn mended(events: BoxedSseResponse, request: Option<RequestId>) -> Bo
 
 /// The messages to read in place of an event's data, or `None` if that can stay as it is.
 fn replacements(data: &str, request: Option<&RequestId>) -> Option<Vec<String>> {
-    let readable = lines::replacement(data.as_bytes());
+    let readable = tasks::replacement(data.as_bytes());
     let addressed = request.and_then(|request| addressed_error(readable.as_deref().unwrap_or(data), request));
     let text = addressed.or(readable)?;
     // One message may span lines, whereas a batch has become a line for each of its messages.

@@ -81,7 +81,8 @@ pub(super) fn excerpt(text: &str) -> String {
     cut(single_spaced(&visible(text)), MAX_EXCERPT_CHARS)
 }
 
-fn cut(mut text: String, max_chars: usize) -> String {
+/// Cuts a text that is too long, and says so at its end.
+pub(super) fn cut(mut text: String, max_chars: usize) -> String {
     if let Some((end, _)) = text.char_indices().nth(max_chars) {
         text.replace_range(end.., " [cut]");
     }

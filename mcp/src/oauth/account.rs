@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationMetadataResolution, CredentialStore, InMemoryCredentialStore,
+    OAuthClientConfig, StoredCredentials,
 };
 use serde_json::json;
 use url::Url;
@@ -24,6 +25,15 @@ pub(crate) struct Account {
     pub(super) store: Store,
     surroundings: Surroundings,
     last_failure: Mutex<Option<FailedRefresh>>,
+}
+
+/// An authorization server that has been discovered.
+pub(super) struct Authority {
+    pub(super) manager: AuthorizationManager,
+    /// Where the manager puts new tokens.
+    pub(super) received: InMemoryCredentialStore,
+    /// What the authorization server says of itself.
+    pub(super) discovery: AuthorizationMetadataResolution,
 }
 
 #[derive(Clone)]
@@ -119,7 +129,7 @@ impl Account {
     }
 
     async fn refresh(&self, grant: Grant) -> Result<Option<String>, AuthError> {
-        let (mut manager, received) = self.manager().await?;
+        let Authority { mut manager, received, .. } = self.discover().await?;
         let mut client = OAuthClientConfig::new(&grant.client_id, &grant.redirect_uri);
         client.client_secret = self.settings.oauth.client_secret.clone().or(grant.client_secret.clone());
         manager.configure_client(client.clone())?;
@@ -135,8 +145,8 @@ impl Account {
         }
     }
 
-    /// Discovers the authorization server. Returns the SDK's manager for it, and the store where that puts new tokens.
-    pub(super) async fn manager(&self) -> Result<(AuthorizationManager, InMemoryCredentialStore), AuthError> {
+    /// Finds the authorization server, and prepares the SDK for it.
+    pub(super) async fn discover(&self) -> Result<Authority, AuthError> {
         let has_own_tls = self.settings.ssl_verify != SslVerify::Enabled(true) || self.settings.client_cert.is_some();
         let client = if has_own_tls {
             Some(http_client::build(&self.settings).map_err(AuthError::InternalError)?)
@@ -159,8 +169,9 @@ impl Account {
         };
         let received = InMemoryCredentialStore::new();
         manager.set_credential_store(received.clone());
-        manager.set_metadata(manager.resolve_metadata().await?.metadata);
-        Ok((manager, received))
+        let discovery = manager.resolve_metadata().await?;
+        manager.set_metadata(discovery.metadata.clone());
+        Ok(Authority { manager, received, discovery })
     }
 
     /// Saves what was received, and returns the access token.

@@ -6,18 +6,24 @@ use std::time::Duration;
 
 use axum::extract::RawQuery;
 use axum::http::StatusCode;
-use rmcp::transport::auth::{AuthError, AuthorizationManager, InMemoryCredentialStore, OAuthClientConfig};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadataResolution, AuthorizationRequest, AuthorizationSession,
+    InMemoryCredentialStore, OAuthClientConfig,
+};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use url::Url;
 
-use super::account::Account;
+use super::account::{Account, Authority};
 use super::exchange::EXCHANGE_TIME;
 use super::store::storage_error;
+use crate::settings::OAuthSettings;
 use crate::text::explain;
 
 const SIGN_IN_TIME: Duration = Duration::from_secs(600);
+const NO_PKCE: &str = "the authorization server does not say that it supports PKCE, without which a stolen code could \
+    be used. If you know that it does, set `oauth.assume_pkce = true` for this server";
 
 /// Why a sign-in did not happen.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +49,10 @@ fn listed(names: &[String]) -> String {
 
 fn failed(cause: AuthError) -> LoginError {
     let advice = match cause {
-        AuthError::RegistrationFailed(_) => "; register a client by hand and set `oauth.client_id`",
+        AuthError::RegistrationFailed(_) => {
+            "; register a client by hand and set `oauth.client_id`, or, if the server takes Client ID Metadata \
+             Documents, set `oauth.client_metadata_url` to the https address of yours"
+        }
         _ => "",
     };
     LoginError::Failed(explain(&cause) + advice)
@@ -70,8 +79,13 @@ impl Login {
         let taken = |cause| LoginError::Failed(format!("cannot listen on port {port} (oauth.redirect_port): {cause}"));
         let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(taken)?;
         let redirect = format!("http://{}/callback", listener.local_addr().map_err(taken)?);
-        let (mut manager, received) = in_time(account.manager()).await?;
-        let (client, url) = in_time(prepare_consent(&account, &mut manager, &redirect)).await?;
+        let settings = &account.settings.oauth;
+        let Authority { manager, received, discovery } = in_time(account.discover()).await?;
+        if omits_pkce(&discovery) && !settings.assume_pkce {
+            return Err(LoginError::Failed(NO_PKCE.into()));
+        }
+        let Consent { manager, client, url } =
+            in_time(prepare_consent(settings, manager, &discovery, &redirect)).await?;
         // The address is handed to a browser, which would open other schemes with other programs.
         if !matches!(url.scheme(), "http" | "https") {
             return Err(LoginError::Failed("the server's sign-in page is not a web address".into()));
@@ -114,27 +128,57 @@ impl fmt::Debug for Login {
     }
 }
 
-/// Registers a client unless the settings name one, and makes the address of the consent page.
+/// Whether published metadata is silent on PKCE, where the SDK would only warn. A server of revision 2025-03-26 need
+/// publish no metadata, and has to support PKCE all the same.
+fn omits_pkce(discovery: &AuthorizationMetadataResolution) -> bool {
+    discovery.source.is_discovered() && discovery.metadata.code_challenge_methods_supported.is_none()
+}
+
+fn takes_metadata_documents(discovery: &AuthorizationMetadataResolution) -> bool {
+    let claim = discovery.metadata.additional_fields.get("client_id_metadata_document_supported");
+    claim.is_some_and(|claim| *claim == true)
+}
+
+/// The address of the consent page, and the client that it is for.
+struct Consent {
+    manager: AuthorizationManager,
+    client: OAuthClientConfig,
+    url: Url,
+}
+
+/// Chooses the client in the order that the protocol gives: one that was registered by hand, then the user's metadata
+/// document, and last one that is registered now.
 async fn prepare_consent(
-    account: &Account,
-    manager: &mut AuthorizationManager,
+    settings: &OAuthSettings,
+    mut manager: AuthorizationManager,
+    discovery: &AuthorizationMetadataResolution,
     redirect: &str,
-) -> Result<(OAuthClientConfig, Url), AuthError> {
-    let settings = &account.settings.oauth;
+) -> Result<Consent, AuthError> {
     let named = manager.select_initial_scopes(&[]).await;
     let scopes: Vec<&str> = match &settings.scope {
         Some(scope) => scope.split_whitespace().collect(),
         None => named.iter().map(String::as_str).collect(),
     };
-    let client = if let Some(id) = &settings.client_id {
-        let mut client = OAuthClientConfig::new(id, redirect);
-        client.client_secret = settings.client_secret.clone();
-        manager.configure_client(client.clone())?;
-        client
-    } else {
-        manager.register_client(settings.client_name.as_deref().unwrap_or("toolyard"), redirect, &scopes).await?
+    let client = match (&settings.client_id, &settings.client_metadata_url) {
+        (Some(id), _) => {
+            let mut client = OAuthClientConfig::new(id, redirect);
+            client.client_secret = settings.client_secret.clone();
+            manager.configure_client(client.clone())?;
+            client
+        }
+        (None, Some(document)) if takes_metadata_documents(discovery) => {
+            // The SDK checks the document's address only when it opens a session itself.
+            let request = AuthorizationRequest::new(redirect).with_scopes(scopes).with_client_metadata_url(document);
+            let session = AuthorizationSession::new(manager, request).await.map_err(|(_, cause)| cause)?;
+            let client = OAuthClientConfig::new(document, redirect);
+            return Ok(Consent { url: session.auth_url.parse()?, manager: session.auth_manager, client });
+        }
+        (None, _) => {
+            manager.register_client(settings.client_name.as_deref().unwrap_or("toolyard"), redirect, &scopes).await?
+        }
     };
-    Ok((client, manager.get_authorization_url(&scopes).await?.parse()?))
+    let url = manager.get_authorization_url(&scopes).await?.parse()?;
+    Ok(Consent { manager, client, url })
 }
 
 /// Returns the query of the first visit that belongs to this sign-in. No other visit can end it.

@@ -4,6 +4,7 @@
 //! as data and as the model is to read it, and events when it asks for them. A client that sends none of these keys
 //! and methods sees plain MCP.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use rmcp::model::{CallToolResult, CustomResult};
@@ -48,8 +49,9 @@ pub(super) fn workspace(request: &Request) -> Result<Option<String>, ToolError> 
 /// the kind of an error. It never carries events, which wait for [`EVENTS`].
 pub(super) fn detailed_result(request: &Request, output: &ToolOutput, usual: ResultFormat) -> Option<CallToolResult> {
     let format = ResultFormat::deserialize(request.meta.get(RESULTS)?).unwrap_or(usual);
-    let mut result = convert::result(output, format);
-    if format != ResultFormat::Json {
+    let shown = output.without_repetition();
+    let mut result = convert::result(&shown, format);
+    if format != ResultFormat::Json || matches!(shown, Cow::Owned(_)) {
         result.structured_content = Some(output.value.clone());
     }
     result.meta = Some(Map::from_iter([(ERROR_KIND.to_owned(), json!(output.error_kind()))]).into());

@@ -17,7 +17,13 @@ impl ServerSettings {
             }
             *path = expand(path, host)?;
         }
-        let others = [&mut self.url, &mut self.oauth.client_id, &mut self.oauth.client_secret, &mut self.oauth.scope];
+        let others = [
+            &mut self.url,
+            &mut self.oauth.client_id,
+            &mut self.oauth.client_secret,
+            &mut self.oauth.client_metadata_url,
+            &mut self.oauth.scope,
+        ];
         for text in others.into_iter().flatten().chain(&mut self.args) {
             *text = expand(text, host)?;
         }

@@ -217,6 +217,9 @@ pub struct OAuthSettings {
     pub client_id: Option<String>,
     /// That client's secret.
     pub client_secret: Option<String>,
+    /// The https address of a Client ID Metadata Document that the user hosts. It is the client's id wherever the
+    /// authorization server takes such documents and `client_id` is not set.
+    pub client_metadata_url: Option<String>,
     /// The name to register under.
     pub client_name: Option<String>,
     /// Scopes, with spaces between; those that the server names if left out.
@@ -225,6 +228,8 @@ pub struct OAuthSettings {
     pub redirect_port: u16,
     /// Lets a server with a public name send us to an authorization server on a private network.
     pub allow_private_addresses: bool,
+    /// Signs in although the authorization server's metadata does not say that it supports PKCE.
+    pub assume_pkce: bool,
 }
 
 impl fmt::Debug for OAuthSettings {

@@ -30,6 +30,7 @@ mod following;
 mod host_runner;
 mod long_runs;
 mod manners;
+mod outside_servers;
 mod pictures;
 mod projects;
 mod rig;

@@ -3,6 +3,7 @@
 
 mod client;
 mod commands;
+mod declarations;
 mod faults;
 mod harness;
 mod http_faults;

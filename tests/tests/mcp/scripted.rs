@@ -29,6 +29,12 @@ pub(crate) struct Conduct {
     pub together: Option<Arc<Barrier>>,
     pub refreshes: usize,
     pub refresh_is_down: bool,
+    /// The authorization server takes the address of a Client ID Metadata Document as a client's id.
+    pub takes_metadata_documents: bool,
+    /// The authorization server's metadata says nothing of PKCE.
+    pub omits_pkce: bool,
+    /// The `client_id` in the form of each request for tokens, still encoded.
+    pub token_clients: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -55,19 +61,12 @@ impl Scripted {
         let listener = listener.listen(64).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let resource = json!({"resource": format!("{url}/mcp"), "authorization_servers": [url]});
-        let authority = json!({
-            "issuer": url,
-            "authorization_endpoint": format!("{url}/authorize"),
-            "token_endpoint": format!("{url}/token"),
-            "response_types_supported": ["code"],
-            "code_challenge_methods_supported": ["S256"],
-        });
         let server = Self { url, conduct: Arc::default(), _port: Arc::new(port) };
         let router = Router::new()
             .route("/mcp", post(answer))
             .route("/token", post(issue))
             .route("/.well-known/oauth-protected-resource/mcp", get(Json(resource)))
-            .route("/.well-known/oauth-authorization-server", get(Json(authority)))
+            .route("/.well-known/oauth-authorization-server", get(describe_authority))
             .with_state(server.clone());
         let stopped = async {
             if stop.await.is_err() {
@@ -132,11 +131,28 @@ async fn answer(State(server): State<Scripted>, headers: HeaderMap, Json(request
     (session, Json(json!({"jsonrpc": "2.0", "id": id, "result": result}))).into_response()
 }
 
+async fn describe_authority(State(server): State<Scripted>) -> Json<Value> {
+    let url = &server.url;
+    let conduct = server.conduct();
+    let mut authority = json!({
+        "issuer": url,
+        "authorization_endpoint": format!("{url}/authorize"),
+        "token_endpoint": format!("{url}/token"),
+        "response_types_supported": ["code"],
+        "client_id_metadata_document_supported": conduct.takes_metadata_documents,
+    });
+    if !conduct.omits_pkce {
+        authority["code_challenge_methods_supported"] = json!(["S256"]);
+    }
+    Json(authority)
+}
+
 /// Gives `expires_in` as text, as some identity providers do.
 async fn issue(State(server): State<Scripted>, form: String) -> Response {
     let form: HashMap<_, _> = form.split('&').filter_map(|pair| pair.split_once('=')).collect();
     let mut conduct = server.conduct();
     conduct.refreshes += usize::from(form["grant_type"] == "refresh_token");
+    conduct.token_clients.extend(form.get("client_id").map(|id| (*id).to_owned()));
     if conduct.refresh_is_down {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }

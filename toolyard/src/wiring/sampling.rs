@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use toolyard_delegate::model::{self, Message, Model, Reply, Request};
+use toolyard_delegate::model::{self, Message, Model, Reply, Request, Stop};
 use toolyard_mcp::{Sample, Sampler, SamplingRequest, Turn};
 use toolyard_registry::{BoxError, Host, async_trait};
 
@@ -26,7 +26,8 @@ impl Sampler for ModelSampler {
         request.temperature = asked.temperature.map(f64::from);
         request.stop_sequences = &asked.stop_sequences;
         let reply = self.model.complete(&request).await?;
-        Ok(Sample::new(self.model.name(), reply.text))
+        let sample = Sample::new(self.model.name(), reply.text);
+        Ok(if reply.stop == Stop::Length { sample.cut_off() } else { sample })
     }
 }
 
