@@ -126,6 +126,8 @@ pub struct Settings {
     pub daytona_image: String,
     /// Seconds after which a cloud service stops an idle sandbox by itself, and a pod that nobody holds ends.
     pub cloud_idle_seconds: u64,
+    /// Whether the `container_*` sizes also cap a sandbox on Daytona and on direct Modal, and do not only reserve.
+    pub cloud_hard_limits: bool,
     /// Whether a backend may install the packages it needs.
     pub allow_lazy_installs: bool,
     /// The tables `[terminal.backends.NAME]`, which belong to outside backends.
@@ -191,6 +193,7 @@ impl Default for Settings {
             modal_mode: "auto".into(),
             daytona_image: DEFAULT_IMAGE.into(),
             cloud_idle_seconds: 600,
+            cloud_hard_limits: false,
             allow_lazy_installs: true,
             backends: BTreeMap::new(),
         }

@@ -35,6 +35,8 @@ class StandIn(Service):
         self._creates: dict[str, tuple[Json, Sandbox]] = {}
         routes: list[tuple[str, str, Handler]] = [
             ("POST", "/images", self.create_image),
+            ("GET", "/images", self.list_images),
+            ("GET", "/images/search", self.list_images),
             ("GET", "/images/{id}", self.get_image),
             ("DELETE", "/images/{id}", self.delete_image),
             ("POST", "/sandboxes", self.create),
@@ -99,11 +101,21 @@ class StandIn(Service):
         asyncio.get_running_loop().call_later(0.05, image.update, outcome)
         return web.json_response(image, status=201)
 
+    async def list_images(self, request: web.Request) -> web.Response:
+        rest = [image | {"cursor": name} for name, image in sorted(self.images.items())]
+        rest = [image for image in rest if image["cursor"] > request.query.get("cursor", "")]
+        cursor = rest[PAGE_SIZE - 1]["cursor"] if len(rest) > PAGE_SIZE else None
+        return web.json_response({"images": rest[:PAGE_SIZE], "next_cursor": cursor})
+
     async def get_image(self, request: web.Request) -> web.Response:
         return web.json_response(self._image(request.match_info["id"]))
 
     async def delete_image(self, request: web.Request) -> web.Response:
-        del self.images[self._image(request.match_info["id"])["id"]]
+        image = self._image(request.match_info["id"])
+        kept = (sandbox for sandbox in self.sandboxes.values() if sandbox.status != "deleted")
+        if any(sandbox.request["image"] in (image["id"], image["name"]) for sandbox in kept):
+            raise Refusal(409, "CONFLICT", "a sandbox uses the image")
+        del self.images[image["id"]]
         return web.Response(status=204)
 
     async def create(self, request: web.Request) -> web.Response:
@@ -118,6 +130,8 @@ class StandIn(Service):
         else:
             if self._image(body["image"])["status"] != "ready":
                 raise Refusal(409, "IMAGE_NOT_READY")
+            if body.get("cores_max", 0) % 0.5:
+                raise Refusal(400, "BAD_REQUEST", "cores_max must be a multiple of 0.5")
             check_policy(body.get("lifecycle_policy", {}), persistent=body.get("persistent", False))
             sandbox = self.add_sandbox("sbx_", body)
             self._creates[key], token = (body, sandbox), self.mint(sandbox.id)

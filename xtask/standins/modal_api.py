@@ -24,6 +24,7 @@ STATUSES = {401: Status.UNAUTHENTICATED, 404: Status.NOT_FOUND, 409: Status.ALRE
 STATUSES |= {400: Status.FAILED_PRECONDITION, 429: Status.RESOURCE_EXHAUSTED, 500: Status.INTERNAL}
 PAGE_SIZE = 2
 ARGUMENT_LIMIT = 65_536
+RESOURCES = ("milli_cpu", "milli_cpu_max", "memory_mb", "memory_mb_max")
 Call = Stream[Any, Any]
 
 
@@ -72,6 +73,8 @@ class StandIn(Service):
             try:
                 lost = self.admit(name)
                 self._authorize(name, request, metadata)
+                if name == "TaskSnapshotFilesystem" and call.deadline is not None:
+                    self._task(request).request["snapshot_seconds"] = call.deadline.time_remaining()
                 if kind is Cardinality.UNARY_STREAM:
                     async for reply in getattr(self, name)(request):
                         await call.send_message(reply)
@@ -152,6 +155,7 @@ class StandIn(Service):
         definition = request.definition
         disk = None if definition.image_id == "im-base" else self._snapshot(definition.image_id)
         asked = {name: getattr(definition, name) for name in ("image_id", "timeout_secs", "idle_timeout_secs")}
+        asked |= {name: getattr(definition.resources, name) for name in RESOURCES}
         sandbox = self.add_sandbox("sb-", asked | {"tags": {tag.tag_name: tag.tag_value for tag in request.tags}})
         if disk is not None:
             await copy_disk(disk, sandbox.machine.disk)

@@ -5,6 +5,7 @@ Each takes JSON at `/_control/NAME`, and answers with the calls so far, the unme
 - `fault` takes the fields of `Fault`.
 - `expire` expires every short-lived token, or with `saved` every snapshot and stopped sandbox.
 - `advance` moves the clock by `seconds`, and applies the idle and lifetime limits.
+- `rename_image` gives the image `id` another `name`.
 - `state` changes nothing.
 """
 
@@ -179,6 +180,8 @@ class Service(ABC):
             case "advance":
                 self._skew += body["seconds"]
                 await self._sweep()
+            case "rename_image":
+                self.images[body["id"]]["name"] = body["name"]
             case "state":
                 pass
             case _:

@@ -71,6 +71,9 @@ class Lifecycle(unittest.TestCase):
         for item in found:
             item.delete()
         self.assertEqual(list(client.iter()), [])
+        self.assertEqual([item.id for item in client.images.iter()], [image.id])
+        client.images.delete(image.id)
+        self.assertEqual(list(client.images.iter()), [])
 
     def test_modal(self):
         self.start("modal", "MODAL_SERVER_URL")

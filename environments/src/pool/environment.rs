@@ -23,7 +23,8 @@ use crate::{Backend, Capabilities, Error, ErrorKind, SandboxSpec, Setup};
 /// How long closing waits for every [`CloseDelay`] to be dropped.
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 /// How long the backend may take to let go of the sandbox.
-const CLOSE_DEADLINE: Duration = Duration::from_secs(120);
+/// A cloud sandbox saves its disk while it closes, which can take minutes.
+const CLOSE_DEADLINE: Duration = Duration::from_secs(300);
 
 pub(crate) struct Environment {
     pub(crate) spec: SandboxSpec,

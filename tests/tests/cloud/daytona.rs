@@ -1,10 +1,10 @@
 //! Daytona's retries, tokens, paging and lease.
 
 use serde_json::json;
-use toolyard::environments::{Error, SandboxSpec};
+use toolyard::environments::{Error, ErrorKind, SandboxSpec};
 use toolyard_tests::eventually;
 
-use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
+use crate::stand_in::{StandIn, assert_refused, limited, run, run_after_a_loss};
 
 pub(crate) async fn only_what_the_official_client_retries_is_retried_and_a_lost_create_makes_no_second_sandbox(
     service: StandIn,
@@ -89,11 +89,59 @@ pub(crate) async fn listing_pages_and_prune_takes_strays_but_not_another_homes_s
     service.fail("search", 503);
     let listed = provider.list().await.unwrap();
     let states: Vec<_> = listed.iter().map(|info| info.state.as_str()).collect();
-    assert_eq!(states, [&["running"][..], &["stopped, made elsewhere"; 3]].concat());
+    assert_eq!(states, [&["running"][..], &["stopped, made elsewhere"; 3], &["image"]].concat());
     service.fail("search", 501);
     assert_eq!(provider.prune().await.unwrap(), listed[..1]);
     assert_eq!(provider.list().await.unwrap(), listed[1..]);
     service.assert_faults_spent();
+}
+
+pub(crate) async fn images_are_listed_renewed_each_week_and_pruned_unless_they_are_the_users(mut service: StandIn) {
+    service.settings.container_persistent = false;
+    let provider = service.pool().provider().clone();
+    let names = async || provider.list().await.unwrap().into_iter().map(|info| info.id).collect::<Vec<_>>();
+    let ids = || service.control("state", json!({}))["images"].as_array().unwrap().clone();
+    let rename_newest = |name: &str| service.control("rename_image", json!({"id": ids().last(), "name": name}));
+
+    service.once("true").await.unwrap();
+    let image = provider.list().await.unwrap().remove(0);
+    assert_eq!((&*image.state, &image.image), ("image", &service.settings.daytona_image));
+    let stem = image.id.rsplit_once('-').unwrap().0;
+    rename_newest("toolyard-by-the-user");
+    assert_eq!(names().await, [""; 0]);
+
+    // The first name is that of an earlier week, and the second is the one that version 0.1 gave.
+    service.once("true").await.unwrap();
+    for earlier in [format!("{stem}-2000"), stem.to_owned()] {
+        rename_newest(&earlier);
+        assert_eq!(names().await, [earlier.clone()]);
+        service.once("true").await.unwrap();
+        assert!(!names().await.contains(&earlier));
+        assert_eq!(ids().len(), 2);
+    }
+
+    let transition = json!({"call": "delete_image", "status": 409, "code": "SANDBOX_TRANSITION_IN_PROGRESS"});
+    service.control("fault", transition);
+    assert_eq!((provider.prune().await.unwrap().len(), names().await.len(), ids().len()), (1, 0, 1));
+    service.control("fault", json!({"call": "create", "status": 404, "code": "IMAGE_NOT_FOUND"}));
+    service.once("true").await.unwrap();
+    service.assert_faults_spent();
+}
+
+pub(crate) async fn settings_reserve_and_a_workspace_or_hard_limits_cap(mut service: StandIn) {
+    let fields = ["cpu", "cores_max", "memory_mib", "memory_max_mib", "disk_max_mib"];
+    assert_eq!(service.request_for(limited("a", None, None), &fields).await, json!([1.0, null, 5120, null, null]));
+    // The task's stopped sandbox has no caps, so it is not used again.
+    assert_eq!(
+        service.request_for(limited("a", Some(500), Some(700)), &fields).await,
+        json!([0.5, 0.5, 700, 700, null])
+    );
+    let refusal = service.pool().open_workspace(limited("b", Some(700), None)).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+
+    service.settings.cloud_hard_limits = true;
+    service.settings.container_cpu = 1.2;
+    assert_eq!(service.request_for(limited("c", None, None), &fields).await, json!([1.2, 1.5, 5120, 5120, 51200]));
 }
 
 pub(crate) async fn a_list_without_the_key_does_not_claim_that_there_is_nothing(mut service: StandIn) {

@@ -4,7 +4,7 @@ use serde_json::json;
 use toolyard::environments::{Error, Script};
 use toolyard_tests::eventually;
 
-use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
+use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss, without_images};
 
 pub(crate) async fn files_survive_cleanup_and_resume(service: StandIn) {
     assert_eq!(service.once("echo one > kept; cat kept").await.unwrap(), "one");
@@ -12,7 +12,8 @@ pub(crate) async fn files_survive_cleanup_and_resume(service: StandIn) {
     assert_eq!(service.once("echo two >> kept; cat kept").await.unwrap(), "one\ntwo");
     let provider = service.pool().provider().clone();
     let listed = provider.list().await.unwrap();
-    assert_eq!(listed.iter().map(|info| (&*info.task, info.in_use)).collect::<Vec<_>>(), [("default", false)]);
+    let sandboxes = without_images(listed.clone());
+    assert_eq!(sandboxes.iter().map(|info| (&*info.task, info.in_use)).collect::<Vec<_>>(), [("default", false)]);
     assert_eq!((provider.prune().await.unwrap(), provider.list().await.unwrap()), (listed, Vec::new()));
     assert_eq!(service.once("ls").await.unwrap(), "");
 }
@@ -31,7 +32,7 @@ pub(crate) async fn bytes_and_state_pass_through(mut service: StandIn) {
         assert_eq!(shell.execute(Script::new("stty size").pty()).await.unwrap().output.trim(), "40 120");
     }
     pool.shutdown().await;
-    assert_eq!((service.running(), pool.provider().list().await.unwrap()), (0, Vec::new()));
+    assert_eq!((service.running(), without_images(pool.provider().list().await.unwrap())), (0, Vec::new()));
 }
 
 pub(crate) async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandIn) {
@@ -40,7 +41,10 @@ pub(crate) async fn a_held_sandbox_is_shared_and_spared_by_prune(service: StandI
     assert_eq!(service.once("cat note").await.unwrap(), "shared");
     let provider = service.pool().provider().clone();
     assert_eq!(provider.prune().await.unwrap(), []);
-    assert_eq!(provider.list().await.unwrap().iter().map(|info| info.in_use).collect::<Vec<_>>(), [true]);
+    assert_eq!(
+        without_images(provider.list().await.unwrap()).iter().map(|info| info.in_use).collect::<Vec<_>>(),
+        [true]
+    );
     assert_eq!(run(&holder, "cat note").await.unwrap(), "shared");
     holder.shutdown().await;
     assert_eq!((service.sandboxes().len(), service.running()), (1, 0));

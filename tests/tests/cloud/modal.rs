@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolyard_tests::eventually;
 use toolyard_tests::repository;
 
-use crate::stand_in::{StandIn, assert_refused, run, run_after_a_loss};
+use crate::stand_in::{StandIn, assert_refused, limited, run, run_after_a_loss};
 
 pub(crate) async fn transient_faults_repeat_nothing(service: StandIn) {
     service.lose_reply("SandboxCreateV2");
@@ -29,6 +29,19 @@ pub(crate) async fn transient_faults_repeat_nothing(service: StandIn) {
 
     pool.provider().prune().await.unwrap();
     assert_eq!(service.control("state", json!({}))["images"], json!([]));
+}
+
+pub(crate) async fn settings_reserve_and_a_workspace_or_hard_limits_cap(mut service: StandIn) {
+    let fields = ["milli_cpu", "milli_cpu_max", "memory_mb", "memory_mb_max"];
+    assert_eq!(service.request_for(limited("a", None, None), &fields).await, json!([1000, 0, 5120, 0]));
+    assert_eq!(service.request_for(limited("a", Some(250), Some(700)), &fields).await, json!([250, 250, 700, 700]));
+    service.settings.cloud_hard_limits = true;
+    assert_eq!(service.request_for(limited("b", None, None), &fields).await, json!([1000, 1000, 5120, 5120]));
+}
+
+pub(crate) async fn a_snapshot_gets_longer_than_the_sdks_default_of_55_seconds(service: StandIn) {
+    let allowed = service.request_for(limited("a", None, None), &["snapshot_seconds"]).await;
+    assert!(allowed[0].as_f64().unwrap() > 55.0, "{allowed}");
 }
 
 pub(crate) async fn a_failed_snapshot_keeps_the_sandbox_and_its_loss_is_reported(service: StandIn) {

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use toolyard::environments::{Error, Pool, Script, Settings, Setup};
+use toolyard::environments::{Error, Pool, SandboxInfo, SandboxSpec, Script, Settings, Setup};
 use toolyard_tests::{eventually, find_venv, repository};
 
 pub(crate) struct StandIn {
@@ -106,6 +106,17 @@ impl StandIn {
         serde_json::from_value(self.control("state", json!({}))["sandboxes"].take()).unwrap()
     }
 
+    /// Makes the sandbox of a workspace, and returns these fields of the request that the service got for it.
+    pub(crate) async fn request_for(&self, spec: SandboxSpec, fields: &[&str]) -> Value {
+        let made_before = self.sandboxes().len();
+        let pool = self.pool();
+        pool.open_workspace(spec.clone()).await.unwrap();
+        pool.shell(&spec.task, "main").await.unwrap();
+        pool.shutdown().await;
+        let request = &self.sandboxes()[made_before]["request"];
+        fields.iter().map(|field| request[field].clone()).collect()
+    }
+
     pub(crate) fn running(&self) -> usize {
         self.sandboxes().iter().filter(|sandbox| sandbox["status"] == "running").count()
     }
@@ -121,6 +132,20 @@ impl Drop for StandIn {
         // Waiting closes its stdin, which ends it.
         self.server.wait().unwrap();
     }
+}
+
+/// Leaves Daytona's images out of a list.
+pub(crate) fn without_images(mut listed: Vec<SandboxInfo>) -> Vec<SandboxInfo> {
+    listed.retain(|info| info.state != "image");
+    listed
+}
+
+/// The spec of a workspace with limits.
+pub(crate) fn limited(task: &str, millicpus: Option<u32>, memory_mb: Option<u64>) -> SandboxSpec {
+    let mut spec = SandboxSpec::new(task);
+    spec.millicpus = millicpus;
+    spec.memory_mb = memory_mb;
+    spec
 }
 
 pub(crate) async fn run(pool: &Pool, command: &str) -> Result<String, Error> {

@@ -1,5 +1,6 @@
 //! Daytona's control API. It retries what the official client does and no more: a create or start that
-//! was refused for capacity, the reads of a wait, and a page of a list.
+//! was refused for capacity, the reads of a wait, a page of a list, and the deletion of an image whose last sandbox
+//! is being deleted.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
@@ -12,13 +13,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use crate::sandbox::cloud::digest;
 use crate::sandbox::cloud::http::{self, Failure, Retry};
 use crate::{Error, Progress, Setup};
 
 const DEFAULT_URL: &str = "https://api.daytona.com";
 const URL_VARIABLE: &str = "DAYTONA_V2_API_URL";
-const IMAGE_DEADLINE: Duration = Duration::from_secs(1_800);
 const START_DEADLINE: Duration = Duration::from_secs(600);
 const STOP_DEADLINE: Duration = Duration::from_secs(60);
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -74,15 +73,9 @@ impl Description {
 }
 
 #[derive(Deserialize)]
-struct Image {
-    id: String,
-    status: String,
-    error: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    sandboxes: Vec<Description>,
+struct Page<T> {
+    #[serde(alias = "sandboxes", alias = "images")]
+    items: Vec<T>,
     next_cursor: Option<String>,
 }
 
@@ -104,18 +97,18 @@ pub(super) fn unavailable(action: &str) -> impl Fn(Failure) -> Error {
 }
 
 /// The pauses between the reads of one wait.
-struct Pace {
+pub(super) struct Pace {
     pauses: backon::ExponentialBackoff,
     started: Instant,
     limit: Duration,
 }
 
 impl Pace {
-    fn new(limit: Duration) -> Self {
+    pub(super) fn new(limit: Duration) -> Self {
         Self { pauses: http::doubling_pauses(FIRST_POLL, LONGEST_POLL), started: Instant::now(), limit }
     }
 
-    async fn wait(&mut self, what: &str, status: &str) -> Result<(), Error> {
+    pub(super) async fn wait(&mut self, what: &str, status: &str) -> Result<(), Error> {
         if self.started.elapsed() > self.limit {
             let seconds = self.limit.as_secs();
             return Err(Error::Unavailable(format!(
@@ -154,7 +147,7 @@ impl Api {
         http::client(&self.client, &self.origin)
     }
 
-    async fn call<T: DeserializeOwned>(
+    pub(super) async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &[&str],
@@ -164,45 +157,13 @@ impl Api {
         http::json(finish(request)).await
     }
 
-    async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
+    pub(super) async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
         self.call(Method::GET, path, |request| request).await
     }
 
     /// Reads as part of a wait, in which a passing fault is tried again.
-    async fn watch<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
+    pub(super) async fn watch<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
         READ.run(|| self.read(path)).await
-    }
-
-    /// Returns the id of the registry image once Daytona has it. The name is made from the reference, so it is
-    /// imported once for all tasks.
-    pub(super) async fn register_image(&self, reference: &str, progress: &Progress) -> Result<String, Error> {
-        let name = format!("toolyard-{}", digest(&[reference]));
-        let mut image = self.find_or_import(&name, reference).await.map_err(unavailable("import the image"))?;
-        let mut pace = Pace::new(IMAGE_DEADLINE);
-        while !matches!(image.status.as_str(), "ready" | "failed" | "error") {
-            progress(&format!("Daytona is importing {reference}"));
-            pace.wait("image", &image.status).await?;
-            image = self.watch(&["images", &image.id]).await.map_err(unavailable("import the image"))?;
-        }
-        if image.status == "ready" {
-            return Ok(image.id);
-        }
-        // The failed import would keep its name, and with it every later attempt would fail.
-        _ = self.call::<IgnoredAny>(Method::DELETE, &["images", &image.id], |request| request).await;
-        let cause = image.error.unwrap_or(image.status);
-        Err(Error::Unavailable(format!("Daytona could not import {reference}: {cause}. Check TERMINAL_DAYTONA_IMAGE.")))
-    }
-
-    async fn find_or_import(&self, name: &str, reference: &str) -> Result<Image, Failure> {
-        match self.read(&["images", name]).await {
-            Err(failure) if failure.status == Some(404) => {}
-            found => return found,
-        }
-        let body = json!({"name": name, "source": {"type": "registry", "ref": reference}});
-        match self.call(Method::POST, &["images"], |request| request.json(&body)).await {
-            Err(failure) if failure.code == "IMAGE_NAME_TAKEN" => self.read(&["images", name]).await,
-            imported => imported,
-        }
     }
 
     pub(super) async fn create(&self, idempotency_key: &str, body: &Value) -> Result<Description, Failure> {
@@ -285,7 +246,7 @@ impl Api {
     /// Lists every sandbox whose label is `1`. A deployment without search answers 501, and is listed whole.
     pub(super) async fn labelled(&self, label: &str) -> Result<Vec<Description>, Failure> {
         let filter = json!({label: "1"}).to_string();
-        let mut found = match self.pages(&["sandboxes", "search"], Some(&filter)).await {
+        let mut found: Vec<Description> = match self.pages(&["sandboxes", "search"], Some(&filter)).await {
             Err(failure) if failure.status == Some(501) => self.pages(&["sandboxes"], None).await,
             found => found,
         }?;
@@ -293,14 +254,18 @@ impl Api {
         Ok(found)
     }
 
-    async fn pages(&self, path: &[&str], labels: Option<&str>) -> Result<Vec<Description>, Failure> {
+    pub(super) async fn pages<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        labels: Option<&str>,
+    ) -> Result<Vec<T>, Failure> {
         let mut found = Vec::new();
         let mut cursor: Option<String> = None;
         let mut seen = HashSet::new();
         while seen.len() < MAX_PAGES {
             let query = [("labels", labels), ("cursor", cursor.as_deref())];
-            let page: Page = PAGE.run(|| self.call(Method::GET, path, |request| request.query(&query))).await?;
-            found.extend(page.sandboxes);
+            let page: Page<T> = PAGE.run(|| self.call(Method::GET, path, |request| request.query(&query))).await?;
+            found.extend(page.items);
             let Some(next) = page.next_cursor.filter(|next| !next.is_empty() && !seen.contains(next)) else {
                 return Ok(found);
             };

@@ -2,6 +2,7 @@
 
 mod api;
 mod events;
+mod images;
 mod toolbox;
 
 use std::sync::Arc;
@@ -10,15 +11,18 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use self::api::{Api, Description, unavailable};
+use self::images::Image;
 use self::toolbox::Toolbox;
 use crate::sandbox::cloud::{
     Cloud, KEY_LABEL, LABEL, ListedSandbox, RemoteCommand, Sandbox, SandboxError, SandboxRecord, Service, digest,
     idle_limit,
 };
 use crate::sandbox::opening::progress_to_log;
-use crate::{ChannelKind, Error, Progress, Provider, Setup, random_id};
+use crate::{ChannelKind, Error, ErrorKind, Progress, Provider, SandboxInfo, SandboxSpec, Setup, random_id};
 
 const NAME: &str = "daytona";
+/// Daytona caps processor time in steps of half a core.
+const MILLICPUS_PER_STEP: u32 = 500;
 
 pub(crate) fn provider(setup: &Arc<Setup>) -> Result<Arc<dyn Provider>, Error> {
     let daytona = |api| Arc::new(Daytona { setup: Arc::clone(setup), api: Arc::new(api) }) as Arc<dyn Service>;
@@ -43,10 +47,33 @@ impl Daytona {
         json!({"timeout_seconds": seconds, "on_timeout": action, "idle_expiry_seconds": seconds, "on_idle_timeout": action})
     }
 
+    /// Writes the reservations and the caps into the request that creates the record's sandbox.
+    fn write_size(&self, record: &SandboxRecord, body: &mut Value) {
+        if let Some(cores) = record.size.cores {
+            body["cpu"] = cores.amount.into();
+            if cores.is_capped {
+                let step = f64::from(MILLICPUS_PER_STEP) / 1_000.0;
+                body["cores_max"] = ((cores.amount / step).ceil() * step).into();
+            }
+        }
+        if let Some(memory) = record.size.memory_mb {
+            body["memory_mib"] = memory.amount.into();
+            if memory.is_capped {
+                body["memory_max_mib"] = memory.amount.into();
+            }
+        }
+        let settings = &self.setup.settings;
+        if settings.container_disk > 0 {
+            body["disk_mib"] = settings.container_disk.into();
+            if settings.cloud_hard_limits {
+                body["disk_max_mib"] = settings.container_disk.into();
+            }
+        }
+    }
+
     async fn create(&self, record: &mut SandboxRecord, progress: &Progress) -> Result<Description, Error> {
         let image = self.api.register_image(&record.image, progress).await?;
         progress("Creating the Daytona sandbox");
-        let settings = &self.setup.settings;
         let mut body = json!({
             "image": image,
             "name": format!("toolyard-{}", record.key),
@@ -55,14 +82,14 @@ impl Daytona {
             "lifecycle_policy": self.policy(record),
             "wait_seconds": 10,
         });
-        let sizes = [json!(settings.container_cpu), json!(settings.container_memory), json!(settings.container_disk)];
-        for (name, size) in ["cpu", "memory_mib", "disk_mib"].into_iter().zip(sizes) {
-            if size.as_f64().is_some_and(|size| size > 0.0) {
-                body[name] = size;
-            }
-        }
+        self.write_size(record, &mut body);
         // The same record gives the same key, so a create whose reply was lost is answered again, not made again.
-        let created = self.api.create(&digest(&[&record.key, &body.to_string()]), &body).await;
+        let mut created = self.api.create(&digest(&[&record.key, &body.to_string()]), &body).await;
+        // A prune on any machine may have deleted the image just now.
+        if created.as_ref().is_err_and(|failure| failure.code == "IMAGE_NOT_FOUND") {
+            body["image"] = self.api.register_image(&record.image, progress).await?.into();
+            created = self.api.create(&digest(&[&record.key, &body.to_string()]), &body).await;
+        }
         let created = created.map_err(unavailable("create a sandbox"))?;
         record.set_sandbox(Some(&created.id)).await?;
         Ok(created)
@@ -104,6 +131,14 @@ impl Service for Daytona {
         true
     }
 
+    fn check_size(&self, spec: &SandboxSpec) -> Result<(), Error> {
+        if spec.millicpus.is_some_and(|millicpus| millicpus == 0 || !millicpus.is_multiple_of(MILLICPUS_PER_STEP)) {
+            let message = "Daytona caps a sandbox in steps of half a core. Give `cpus` as a multiple of 0.5.";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(())
+    }
+
     async fn start(&self, record: &mut SandboxRecord, progress: &Progress) -> Result<Arc<dyn Sandbox>, Error> {
         let policy = self.policy(record);
         let running = match record.sandbox.clone() {
@@ -142,6 +177,18 @@ impl Service for Daytona {
         }
         Ok(())
     }
+
+    async fn images(&self) -> Result<Vec<SandboxInfo>, Error> {
+        Ok(self.api.our_images().await?.iter().map(describe_image).collect())
+    }
+
+    async fn prune_images(&self) -> Result<Vec<SandboxInfo>, Error> {
+        Ok(self.api.delete_unused_images(|_| true).await?.iter().map(describe_image).collect())
+    }
+}
+
+fn describe_image(image: &Image) -> SandboxInfo {
+    SandboxInfo::new(NAME, image.name(), "").with_image(image.reference()).with_state("image")
 }
 
 struct Running {

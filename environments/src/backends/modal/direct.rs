@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::packages::{Bundle, Packages};
-use super::sidecar::Sidecar;
+use super::sidecar::{SNAPSHOT_DEADLINE, Sidecar};
 use crate::sandbox::cloud::{
-    KEY_LABEL, LABEL, ListedSandbox, RemoteCommand, Sandbox, SandboxError, SandboxRecord, Service, idle_limit,
+    KEY_LABEL, LABEL, ListedSandbox, RemoteCommand, Sandbox, SandboxError, SandboxRecord, Service, Share, idle_limit,
 };
-use crate::{ChannelKind, Error, Progress, Setup};
+use crate::{ChannelKind, Error, Progress, SandboxSpec, Setup};
 
 pub(super) const NAME: &str = "modal";
 const SDK: Bundle =
@@ -55,6 +56,11 @@ fn into_error(refusal: SandboxError) -> Error {
     }
 }
 
+/// To Modal, a number is a reservation, and a pair is a reservation and a cap.
+fn as_option<T: Serialize>(share: Share<T>) -> Value {
+    if share.is_capped { json!([share.amount, share.amount]) } else { json!(share.amount) }
+}
+
 impl Direct {
     pub(super) fn new(setup: &Arc<Setup>) -> Result<Self, String> {
         check_credentials(setup)?;
@@ -69,7 +75,6 @@ impl Direct {
     }
 
     async fn create(&self, sidecar: &Sidecar, record: &SandboxRecord, progress: &Progress) -> Result<String, Error> {
-        let settings = &self.setup.settings;
         let idle = idle_limit(&self.setup).as_secs();
         let snapshot = record.snapshots.last();
         progress(&match snapshot {
@@ -80,8 +85,8 @@ impl Direct {
             "timeout": LIFETIME.as_secs(),
             "idle_timeout": idle,
             "tags": {LABEL: "1", KEY_LABEL: record.key},
-            "cpu": Some(settings.container_cpu).filter(|cores| *cores > 0.0),
-            "memory": Some(settings.container_memory).filter(|megabytes| *megabytes > 0),
+            "cpu": record.size.cores.map(as_option),
+            "memory": record.size.memory_mb.map(as_option),
         });
         let command = ["bash", "-c", WATCHDOG, "watchdog", &idle.to_string(), LEASE_FILE];
         let request = json!({"image": record.image, "snapshot": snapshot, "command": command, "options": options});
@@ -109,6 +114,10 @@ impl Service for Direct {
 
     fn has_pty(&self) -> bool {
         true
+    }
+
+    fn check_size(&self, _: &SandboxSpec) -> Result<(), Error> {
+        Ok(())
     }
 
     async fn probe(&self) -> Result<(), Error> {
@@ -170,16 +179,16 @@ impl Sandbox for Running {
     }
 
     async fn release(&self, record: &mut SandboxRecord) -> Result<(), Error> {
-        let request = json!({"sandbox": self.id});
         if record.persistent {
-            let snapshot = self.sidecar.call("snapshot", request.clone()).await.map_err(|refusal| match refusal {
+            let request = json!({"sandbox": self.id, "seconds": SNAPSHOT_DEADLINE.as_secs()});
+            let snapshot = self.sidecar.call("snapshot", request).await.map_err(|refusal| match refusal {
                 SandboxError::Ended => into_error(refusal),
                 SandboxError::Failed(cause) => record.not_saved(&cause),
             })?;
             record.snapshots.push(snapshot);
             record.set_sandbox(None).await?;
         }
-        self.sidecar.call("terminate", request).await.map_err(into_error)
+        self.sidecar.call("terminate", json!({"sandbox": self.id})).await.map_err(into_error)
     }
 }
 

@@ -47,6 +47,8 @@ class Operations:
 
     async def create(self, image: str, snapshot: str | None, command: list[str], options: dict[str, Any]) -> str:
         app = await modal.App.lookup.aio(APP, create_if_missing=True)
+        # The SDK takes a reservation and a cap only as a tuple, and ignores a list.
+        options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
         if snapshot is None:
             source = modal.Image.from_registry(image, setup_dockerfile_commands=["ENTRYPOINT []"])
         else:
@@ -74,9 +76,9 @@ class Operations:
     async def run(self, sandbox: str, command: list[str]) -> int:
         return int(await (await self.exec(sandbox, command)).wait.aio())
 
-    async def snapshot(self, sandbox: str) -> str:
+    async def snapshot(self, sandbox: str, seconds: int) -> str:
         try:
-            return str((await self._handle(sandbox).snapshot_filesystem.aio(ttl=None)).object_id)
+            return str((await self._handle(sandbox).snapshot_filesystem.aio(seconds, ttl=None)).object_id)
         except Exception:
             await self.check(sandbox)
             raise

@@ -28,6 +28,10 @@ const START_DEADLINE: Duration = Duration::from_secs(60);
 const CALL_DEADLINE: Duration = Duration::from_secs(100);
 /// A create may have to build the image first.
 const CREATE_DEADLINE: Duration = Duration::from_secs(1_800);
+/// A snapshot has to be done within the five minutes that a close may take, and that are left of an aged sandbox.
+pub(super) const SNAPSHOT_DEADLINE: Duration = Duration::from_secs(240);
+/// How long the sidecar may take to report that Modal has missed a deadline.
+const REPORT_DEADLINE: Duration = Duration::from_secs(20);
 const MAX_MESSAGE_BYTES: u64 = 4 << 20;
 const STDOUT_FRAME: u8 = 1;
 const STDERR_FRAME: u8 = 2;
@@ -157,7 +161,11 @@ impl Sidecar {
             let connection = Connection { reader: reader.into(), writer: writer.into() };
             std::io::Result::Ok((serde_json::from_str(&line)?, connection))
         };
-        let deadline = if name == "create" { CREATE_DEADLINE } else { CALL_DEADLINE };
+        let deadline = match name {
+            "create" => CREATE_DEADLINE,
+            "snapshot" => SNAPSHOT_DEADLINE + REPORT_DEADLINE,
+            _ => CALL_DEADLINE,
+        };
         let failed = |cause| Error::Unavailable(format!("Modal's `{name}` failed: {cause}")).into();
         match timeout(deadline, exchange).await.map(|exchanged| exchanged.map_err(broken)) {
             Ok(Ok((Reply::Done(value), connection))) => Ok((value, connection)),

@@ -11,8 +11,11 @@ mod progress;
 mod provider;
 mod record;
 mod service;
+mod size;
 
 pub(crate) use self::channel::{CommandState, Input, Output, RemoteCommand};
 pub(crate) use self::provider::Cloud;
 pub(crate) use self::record::{SandboxRecord, digest};
 pub(crate) use self::service::{KEY_LABEL, LABEL, ListedSandbox, Sandbox, SandboxError, Service, idle_limit};
+#[cfg(feature = "modal")]
+pub(crate) use self::size::Share;

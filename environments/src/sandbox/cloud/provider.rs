@@ -62,6 +62,14 @@ impl Provider for Cloud {
         if has_pty { common.with(Capability::Pty) } else { common }
     }
 
+    fn check_spec(&self, spec: &SandboxSpec) -> Result<(), Error> {
+        // A lack of credentials is reported when the sandbox is started.
+        if let Ok(service) = &self.chosen {
+            service.check_size(spec)?;
+        }
+        spec.refuse_no_network()
+    }
+
     fn retention(&self, _: &SandboxSpec) -> Retention {
         if self.setup.settings.container_persistent { Retention::Kept } else { Retention::Lost }
     }
@@ -92,7 +100,7 @@ impl Provider for Cloud {
         let image = spec.image.as_deref().unwrap_or(service.default_image());
         check_settings(&self.setup, image)?;
         opening.wait_for(service.probe()).await??;
-        let wanted = SandboxRecord::new(&self.folder_of(&*service), &spec.task, image, &self.setup.settings);
+        let wanted = SandboxRecord::new(&self.folder_of(&*service), spec, image, &self.setup.settings);
         let held =
             with_reminders(opening.progress(), |progress| self.hold(&*service, wanted, progress, opening)).await?;
         Ok(Arc::new(Launcher::new(held)))
@@ -102,7 +110,7 @@ impl Provider for Cloud {
         self.check_reach()?;
         let mut listed = Vec::new();
         for service in &self.services {
-            let (records, listing) = self.survey(&**service).await?;
+            let Some((records, listing)) = self.survey(&**service).await? else { continue };
             for record in &records {
                 let in_use = Gate::of_unused(record.folder()).map_err(unlockable)?.is_none();
                 let rows = describe(&**service, record, &listing);
@@ -112,6 +120,7 @@ impl Provider for Cloud {
             for ListedSandbox { id, state, .. } in foreign {
                 listed.push(SandboxInfo::new(service.name(), id, "").with_state(format!("{state}, made elsewhere")));
             }
+            listed.extend(service.images().await?);
         }
         Ok(listed)
     }
@@ -120,7 +129,7 @@ impl Provider for Cloud {
         self.check_reach()?;
         let mut removed = Vec::new();
         for service in &self.services {
-            let (records, listing) = self.survey(&**service).await?;
+            let Some((records, listing)) = self.survey(&**service).await? else { continue };
             for record in records {
                 let Some(_gate) = Gate::of_unused(record.folder()).map_err(unlockable)? else { continue };
                 let Some(record) = record.reload()? else { continue };
@@ -128,6 +137,7 @@ impl Provider for Cloud {
                 record.delete()?;
                 removed.extend(describe(&**service, &record, &listing));
             }
+            removed.extend(service.prune_images().await?);
         }
         Ok(removed)
     }
@@ -187,10 +197,10 @@ impl Cloud {
     }
 
     /// Returns our records and the service's own list. A service that this home has never used is not contacted.
-    async fn survey(&self, service: &dyn Service) -> Result<(Vec<SandboxRecord>, Vec<ListedSandbox>), Error> {
-        let Some(records) = SandboxRecord::all(&self.folder_of(service))? else { return Ok((Vec::new(), Vec::new())) };
+    async fn survey(&self, service: &dyn Service) -> Result<Option<(Vec<SandboxRecord>, Vec<ListedSandbox>)>, Error> {
+        let Some(records) = SandboxRecord::all(&self.folder_of(service))? else { return Ok(None) };
         let listing = service.survey(&records).await?;
-        Ok((records, listing))
+        Ok(Some((records, listing)))
     }
 }
 

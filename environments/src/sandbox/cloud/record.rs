@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use toolyard_protocol::{JsonFile, JsonFileError};
 
-use crate::{Error, Settings, random_id};
+use super::size::Size;
+use crate::{Error, SandboxSpec, Settings, random_id};
 
 const VERSION: u64 = 1;
 const FILE_NAME: &str = "sandbox.json";
@@ -28,6 +29,9 @@ pub(crate) struct SandboxRecord {
     ends_at: Option<u64>,
     /// Saved disks, oldest first. Each may be built on the one before.
     pub(crate) snapshots: Vec<String>,
+    /// The size that a new sandbox is to have. It comes from whoever opens the record, and is not stored.
+    #[serde(skip)]
+    pub(crate) size: Size,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -61,12 +65,25 @@ fn trouble(path: &Path, cause: impl std::fmt::Display) -> Error {
 impl SandboxRecord {
     /// Makes the record of a task's sandbox, in a folder of its own under `parent`, and does not save it yet.
     ///
-    /// A persistent sandbox is shared by every process that wants its task and image. Any other is its maker's own.
-    pub(super) fn new(parent: &Path, task: &str, image: &str, settings: &Settings) -> Self {
+    /// A persistent sandbox is shared by every process that wants its task, image and limits. Any other is its maker's own.
+    pub(super) fn new(parent: &Path, spec: &SandboxSpec, image: &str, settings: &Settings) -> Self {
         let key = random_id();
         let persistent = settings.container_persistent;
-        let name = if persistent { digest(&[task, image]) } else { key.clone() };
-        Self { key, task: task.into(), image: image.into(), persistent, folder: parent.join(name), ..Self::default() }
+        let name = match (spec.millicpus, spec.memory_mb) {
+            _ if !persistent => key.clone(),
+            (None, None) => digest(&[&spec.task, image]),
+            // A sandbox keeps the size that it was made with, so one of another size must not be taken for this.
+            (cores, memory) => digest(&[&spec.task, image, &serde_json::json!([cores, memory]).to_string()]),
+        };
+        Self {
+            key,
+            task: spec.task.clone(),
+            image: image.into(),
+            persistent,
+            size: Size::of(spec, settings),
+            folder: parent.join(name),
+            ..Self::default()
+        }
     }
 
     /// Reads the records under a service's folder, or returns `None` if the service has never been used.
@@ -114,7 +131,7 @@ impl SandboxRecord {
     /// Returns the stored record, or saves this one if there is none.
     pub(super) async fn load_or_save(self) -> Result<Self, Error> {
         if let Some(stored) = self.reload()? {
-            return Ok(stored);
+            return Ok(Self { size: self.size, ..stored });
         }
         self.save().await?;
         Ok(self)
@@ -222,6 +239,7 @@ mod tests {
             sandbox: Some("sb-newest".into()),
             ends_at: Some(1_800_000_000),
             snapshots: vec!["im-first".into(), "im-second".into()],
+            size: Size::default(),
             folder: PathBuf::new(),
         };
         assert_eq!(load(SAMPLE), Ok(expected.clone()));

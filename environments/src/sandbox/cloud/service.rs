@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::channel::RemoteCommand;
 use super::record::SandboxRecord;
-use crate::{ChannelKind, Error, Progress, Setup};
+use crate::{ChannelKind, Error, Progress, SandboxInfo, SandboxSpec, Setup};
 
 /// The label that marks every sandbox that toolyard makes.
 pub(crate) const LABEL: &str = "toolyard";
@@ -33,6 +33,11 @@ pub(crate) trait Service: Send + Sync {
         Vec::new()
     }
 
+    /// Refuses a workspace's cores or memory if the service cannot cap a sandbox at them.
+    fn check_size(&self, spec: &SandboxSpec) -> Result<(), Error> {
+        spec.refuse_resources()
+    }
+
     async fn probe(&self) -> Result<(), Error> {
         Ok(())
     }
@@ -45,6 +50,16 @@ pub(crate) trait Service: Send + Sync {
 
     /// Deletes the record's sandbox and saved files, and `strays`, which carry its key.
     async fn remove(&self, record: &SandboxRecord, strays: &[String]) -> Result<(), Error>;
+
+    /// Lists the images that the service keeps, and bills, for toolyard.
+    async fn images(&self) -> Result<Vec<SandboxInfo>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Deletes those of [`Self::images`] that no sandbox uses, and returns them.
+    async fn prune_images(&self) -> Result<Vec<SandboxInfo>, Error> {
+        Ok(Vec::new())
+    }
 }
 
 /// A sandbox as its service sees it.
