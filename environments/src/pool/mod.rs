@@ -200,7 +200,9 @@ impl Pool {
         }
         // Two sandboxes of one task cannot run side by side, so a replacement proves its limits with its first call.
         let proves_limits = spec.has_limits() && existing.is_none();
-        if existing.is_some_and(|slot| slot.spec.image != spec.image) {
+        // While it fetches the image, a provider can also refuse a size that its machine lacks.
+        let needs = |spec: &SandboxSpec| (spec.image.clone(), spec.millicpus, spec.memory_mb);
+        if existing.is_some_and(|slot| needs(&slot.spec) != needs(&spec)) {
             start::fetch_image(self.provider(), &spec, &self.setup().settings, &self.0.shut_down).await?;
         }
 

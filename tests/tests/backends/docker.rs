@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::join_all;
 use libtest_mimic::Completion;
 use serde_json::json;
+use toolyard::protocol::ErrorKind;
 use toolyard::registry::{Agent, WorkspaceSpec};
 use toolyard_tests::{eventually, shell};
 
@@ -21,8 +22,8 @@ pub(crate) async fn the_container_is_confined() {
     let rig = Rig::new();
     let runtime = rig.start().await;
     let see = async |command| shell(&runtime, command).await.unwrap();
-    // CHOWN, DAC_OVERRIDE, FOWNER, SETGID and SETUID.
-    assert_eq!(see("grep -E 'CapBnd|NoNewPrivs' /proc/self/status").await, "CapBnd:\t00000000000000cb\nNoNewPrivs:\t1");
+    // CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID and SETUID.
+    assert_eq!(see("grep -E 'CapBnd|NoNewPrivs' /proc/self/status").await, "CapBnd:\t00000000000000eb\nNoNewPrivs:\t1");
     assert!(see("cat /proc/1/comm").await.contains("init"));
     assert_eq!(see("grep -E ' /(var/tmp|run) tmpfs' /proc/mounts | grep -c 'nosuid.*noexec'").await, "2");
     assert_eq!(see("cp /bin/true /tmp && /tmp/true && ! touch ~/.toolyard/skills/x 2>/dev/null && pwd").await, "/root");
@@ -136,6 +137,83 @@ pub(crate) async fn reopening_with_a_mistyped_image_is_refused_and_keeps_the_wor
     let refusal = runtime.host().open_workspace("own", &mistyped).await.unwrap_err();
     assert!(refusal.to_string().contains("/mistyped"), "{refusal}");
     assert_eq!(terminal_in(&runtime, "own", "cat ~/solution").await["output"], "work");
+    runtime.shutdown().await;
+}
+
+pub(crate) async fn a_workspace_that_is_larger_than_the_engine_is_refused_and_keeps_the_old_one() {
+    let mut rig = Rig::new();
+    rig.set("TERMINAL_CONTAINER_PERSISTENT", false);
+    let runtime = rig.start().await;
+    let spec = WorkspaceSpec::default;
+    runtime.host().open_workspace("own", &spec()).await.unwrap();
+    terminal_in(&runtime, "own", "echo work >~/solution").await;
+    for (too_large, named) in [(spec().with_cpus(9_999.0), "`cpus`"), (spec().with_memory_mb(1 << 30), "`memory_mb`")] {
+        for task in ["new", "own"] {
+            let refusal = runtime.host().open_workspace(task, &too_large).await.unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+            assert!(refusal.to_string().contains(named), "{refusal}");
+        }
+    }
+    assert_eq!(terminal_in(&runtime, "own", "cat ~/solution").await["output"], "work");
+    runtime.shutdown().await;
+}
+
+/// The fixture's image after one more command. It is removed when this is dropped.
+struct DerivedImage(String);
+
+impl DerivedImage {
+    fn new(rig: &Rig, command: &str) -> Self {
+        let base = &rig.variables["TERMINAL_DOCKER_IMAGE"];
+        let container = docker(&["create", "--network=none", base, "bash", "-c", command]);
+        docker(&["start", "--attach", &container]);
+        let image = docker(&["commit", &container]);
+        docker(&["rm", &container]);
+        Self(image)
+    }
+}
+
+impl Drop for DerivedImage {
+    fn drop(&mut self) {
+        _ = Command::new("docker").args(["rmi", "--no-prune", &self.0]).output();
+    }
+}
+
+pub(crate) async fn an_images_own_workspace_folder_is_kept_or_said_to_be_hidden() {
+    let filled = DerivedImage::new(&Rig::new(), "mkdir /workspace && head -c 1M /dev/zero >/workspace/task");
+    let empty = DerivedImage::new(&Rig::new(), "mkdir /workspace");
+    let mut rig = Rig::new();
+    let plain = rig.variables["TERMINAL_DOCKER_IMAGE"].clone();
+    let look = json!({"command": "echo $(ls /workspace) $(stat -c %a /workspace)"});
+    for (image, is_persistent, seen, is_warned) in [
+        (&filled.0, false, "task 755", false),
+        (&empty.0, false, "1777", false),
+        (&plain, false, "1777", false),
+        (&filled.0, true, "777", true),
+    ] {
+        rig.set("TERMINAL_CONTAINER_PERSISTENT", is_persistent);
+        let runtime = rig.start().await;
+        runtime.host().open_workspace("own", &WorkspaceSpec::default().with_image(image)).await.unwrap();
+        let steps = Arc::new(Mutex::new(String::new()));
+        let heard = Arc::clone(&steps);
+        let context = runtime.context().with_agent(Agent::new("own").in_task("own"));
+        let context = context.with_progress(move |step| heard.lock().unwrap().push_str(step));
+        let result = context.invoke("terminal", look.clone()).await.value;
+        runtime.shutdown().await;
+        assert_eq!(result["output"], seen, "{result}");
+        assert_eq!(steps.lock().unwrap().contains("/workspace are hidden"), is_warned);
+    }
+    assert_eq!(rig.env("prune").len(), 1);
+}
+
+pub(crate) async fn a_command_that_has_become_another_user_is_ended_in_a_persistent_container() {
+    let rig = Rig::new();
+    let runtime = rig.start().await;
+    let job = json!({"command": "setpriv --reuid=65534 sleep 1000", "background": true});
+    let job = runtime.call("terminal", job).await.value;
+    let count = async || shell(&runtime, "pgrep -c -u 65534 || true").await.unwrap();
+    eventually("the job has become nobody", async || count().await == "1").await;
+    let killed = runtime.call("process", json!({"action": "kill", "session_id": job["session_id"]})).await.value;
+    assert_eq!((&killed["status"], count().await.as_str()), (&json!("killed"), "0"), "{killed}");
     runtime.shutdown().await;
 }
 

@@ -1,12 +1,13 @@
 //! One container: created, found again, restarted and let go.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bollard::errors::Error as EngineError;
-use bollard::models::{ContainerCreateBody, ContainerStateStatusEnum};
+use bollard::models::{ContainerCreateBody, ContainerStateStatusEnum, HostConfig, SystemInfo};
 use bollard::query_parameters::CreateContainerOptions;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -16,8 +17,8 @@ use tokio::time::Instant;
 use super::engine::{Engine, is_not_found};
 use super::exec::Exec;
 use super::inventory::{Afterwards, Found, Owner};
-use super::plan::Plan;
-use super::{limits, project, pull, tmpfs, workspace};
+use super::plan::{ImageWorkspace, Plan, WORKSPACE};
+use super::{image_files, limits, project, pull, selinux, tmpfs, workspace};
 use crate::backend::launcher::ProcessLimit;
 use crate::sandbox::{Container, Gate, Opening, Outage, RestartLoss, Tenancy};
 use crate::{ChannelKind, Error, Process, Setup};
@@ -33,11 +34,17 @@ const ORPHAN_SEARCH_INTERVAL: Duration = Duration::from_secs(60);
 pub(super) struct Fleet {
     starts: Semaphore,
     last_orphan_search: Mutex<Option<Instant>>,
+    /// Whether an image has files in `/workspace`, by the image's id.
+    has_workspace_files: Mutex<HashMap<String, bool>>,
 }
 
 impl Fleet {
     pub(super) fn new() -> Self {
-        Self { starts: Semaphore::new(STARTS_AT_ONCE), last_orphan_search: Mutex::default() }
+        Self {
+            starts: Semaphore::new(STARTS_AT_ONCE),
+            last_orphan_search: Mutex::default(),
+            has_workspace_files: Mutex::default(),
+        }
     }
 
     /// Whether it is time to look for orphans. If so, the caller has to do it.
@@ -91,7 +98,7 @@ impl DockerContainer {
         // is fetched before that, because a mistyped one must not cost the container that works.
         let replaces_another = own.is_none() && !others.is_empty();
         if replaces_another {
-            self.fetch_image(opening).await?;
+            self.prepare(opening).await?;
         }
         let tidying = futures_util::stream::iter(others).for_each_concurrent(STARTS_AT_ONCE, |other| self.tidy(other));
         opening.wait_for(tidying).await?;
@@ -112,12 +119,68 @@ impl DockerContainer {
         }
     }
 
-    /// Pulls the image, unless the engine has it.
-    pub(super) async fn fetch_image(&self, opening: &Opening) -> Result<(), Error> {
-        if opening.request(self.engine.api.inspect_image(self.plan.image())).await?.is_ok() {
+    /// Makes sure of the workspace's size and of the image, so that a mistake in either costs no container.
+    pub(super) async fn prepare(&self, opening: &Opening) -> Result<(), Error> {
+        if !self.plan.required_limits.is_empty() {
+            self.check_engine(opening).await?;
+        }
+        self.fetch_image(opening).await.map(drop)
+    }
+
+    /// Returns the engine's description of itself, unless it is too small for the workspace.
+    async fn check_engine(&self, opening: &Opening) -> Result<SystemInfo, Error> {
+        let info = opening.request(self.engine.api.info()).await?;
+        let info = info.map_err(|error| self.engine.failure("describe itself", &error))?;
+        workspace::check_size(&self.plan.required_limits, &self.plan.request, &info)?;
+        Ok(info)
+    }
+
+    /// Pulls the image, unless the engine has it. Returns its id, if the engine tells it.
+    async fn fetch_image(&self, opening: &Opening) -> Result<Option<String>, Error> {
+        let inspect = || opening.request(self.engine.api.inspect_image(self.plan.image()));
+        if let Ok(image) = inspect().await? {
+            return Ok(image.id);
+        }
+        self.pull(opening).await?;
+        Ok(inspect().await?.ok().and_then(|image| image.id))
+    }
+
+    /// Leaves out our mount at `/workspace` if it would hide files of a workspace's own image, or else says so.
+    async fn spare_the_images_workspace(&self, host: &mut HostConfig, opening: &Opening) -> Result<(), Error> {
+        if self.plan.image_workspace == ImageWorkspace::NotOurConcern || !self.has_workspace_files(opening).await? {
             return Ok(());
         }
-        self.pull(opening).await
+        if self.plan.image_workspace == ImageWorkspace::Kept {
+            host.tmpfs.get_or_insert_default().remove(WORKSPACE);
+            return Ok(());
+        }
+        let warning = format!(
+            "The files that the image {} has in {WORKSPACE} are hidden by toolyard's own folder there. To keep them, \
+             add `--mount=type=volume,dst={WORKSPACE}` to terminal.docker_extra_args, or turn \
+             terminal.container_persistent off and set no user.",
+            self.plan.image()
+        );
+        opening.report(&warning);
+        tracing::warn!("{warning}");
+        Ok(())
+    }
+
+    async fn has_workspace_files(&self, opening: &Opening) -> Result<bool, Error> {
+        let image = self.fetch_image(opening).await?;
+        let known = || self.fleet.has_workspace_files.lock().get(image.as_ref()?).copied();
+        if let Some(answer) = known() {
+            return Ok(answer);
+        }
+        let _turn = self.take_turn(opening).await?;
+        // Another task with this image may have looked while this one waited.
+        if let Some(answer) = known() {
+            return Ok(answer);
+        }
+        let answer = image_files::has_workspace_files(&self.engine, &self.owner, &self.plan).await?;
+        if let Some(image) = image {
+            self.fleet.has_workspace_files.lock().insert(image, answer);
+        }
+        Ok(answer)
     }
 
     async fn pull(&self, opening: &Opening) -> Result<(), Error> {
@@ -137,9 +200,13 @@ impl DockerContainer {
     async fn create(&self, opening: &Opening) -> Result<String, Error> {
         let mut body: ContainerCreateBody = serde_json::from_value(self.plan.request.clone())
             .map_err(|cause| Error::Unavailable(format!("The Docker settings make no valid request: {cause}")))?;
-        let info = opening.request(self.engine.api.info()).await?;
-        let info = info.map_err(|error| self.engine.failure("describe itself", &error))?;
+        let info = self.check_engine(opening).await?;
         let host = body.host_config.get_or_insert_default();
+        let folders = selinux::Folders { own: &self.plan.own_folders, project: self.setup.project.as_deref() };
+        for warning in selinux::fit(host, &info, &folders, selinux::enforced_label)? {
+            tracing::warn!("{warning}");
+        }
+        self.spare_the_images_workspace(host, opening).await?;
         let mut unenforced = limits::fit(host, &info, self.setup.settings.container_disk);
         tmpfs::fit_to_memory(host);
         project::fit_to_engine(&self.setup, &mut body, &info);
@@ -225,7 +292,7 @@ impl DockerContainer {
         let assignment = |name: &String| Some(format!("{name}={}", self.setup.variables.get(name)?));
         let forwarded: Vec<_> = self.setup.settings.docker_forward_env.iter().filter_map(assignment).collect();
         let id = self.id.lock().clone();
-        match Exec::start(&self.engine.api, &id, uid, command, &forwarded, kind).await {
+        match Exec::start(&self.engine, &id, uid, command, &forwarded, kind).await {
             Ok(exec) => Ok(Box::new(exec)),
             Err(error) => Err(self.engine.failure("run a command", &error)),
         }

@@ -8,11 +8,12 @@ use bollard::errors::Error as EngineError;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use serde_json::Value;
 
+use super::socket::REQUEST_DEADLINE;
 use super::tunnel::Tunnel;
 use crate::Error;
 use crate::sandbox::naming::digest;
 
-const REQUEST_DEADLINE_SECONDS: u64 = 120;
+const REQUEST_DEADLINE_SECONDS: u64 = REQUEST_DEADLINE.as_secs();
 const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
 
 /// Where an engine listens.
@@ -27,7 +28,7 @@ pub(super) struct Endpoint {
 pub(super) struct Engine {
     pub(super) api: Docker,
     pub(super) endpoint: Endpoint,
-    _tunnel: Option<Tunnel>,
+    tunnel: Option<Tunnel>,
 }
 
 impl Engine {
@@ -58,7 +59,15 @@ impl Engine {
             _ => return Err(format!("the Docker address `{address}` has to start with unix://, tcp:// or ssh://")),
         };
         let api = api.map_err(|error| endpoint.unreachable(&error))?;
-        Ok(Self { api, endpoint, _tunnel: tunnel })
+        Ok(Self { api, endpoint, tunnel })
+    }
+
+    /// Returns the socket that leads to the engine, unless it is reached over TCP.
+    pub(super) fn socket(&self) -> Option<PathBuf> {
+        match &self.tunnel {
+            Some(tunnel) => Some(tunnel.socket()),
+            None => self.endpoint.address.strip_prefix("unix://").map(PathBuf::from),
+        }
     }
 
     /// Words a failed request. `attempt` is what the request was meant to do.

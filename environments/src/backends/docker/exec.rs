@@ -1,5 +1,6 @@
 //! A program started with `docker exec`.
 
+use std::path::Path;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -11,7 +12,10 @@ use bollard::exec::{ResizeExecOptions, StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
 use futures_util::{Stream, StreamExt};
 use tokio::time::timeout;
+use tokio_util::io::ReaderStream;
 
+use super::engine::Engine;
+use super::socket;
 use crate::{ChannelKind, Error, Event, Process, StdinWriter};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -23,24 +27,27 @@ const INSPECTION_DEADLINE: Duration = Duration::from_secs(2);
 /// The pauses before each request for an exit code, which can lag behind the end of the output.
 const EXIT_PAUSES_MS: [u64; 6] = [0, 5, 20, 100, 400, 1_500];
 
+type Output = Pin<Box<dyn Stream<Item = Result<LogOutput, EngineError>> + Send>>;
+
 pub(super) struct Exec {
     api: Docker,
     container: String,
     id: String,
     kind: ChannelKind,
-    output: Pin<Box<dyn Stream<Item = Result<LogOutput, EngineError>> + Send>>,
+    output: Output,
     stdin: Option<StdinWriter>,
 }
 
 impl Exec {
     pub(super) async fn start(
-        api: &Docker,
+        engine: &Engine,
         container: &str,
         uid: Option<u32>,
         command: &[&str],
         variables: &[String],
         kind: ChannelKind,
     ) -> Result<Self, EngineError> {
+        let api = &engine.api;
         let on_terminal = kind == ChannelKind::Pty;
         let config = ExecConfig {
             attach_stdin: Some(true),
@@ -55,10 +62,9 @@ impl Exec {
             ..ExecConfig::default()
         };
         let id = api.create_exec(container, config).await?.id;
-        // Not mentioning the terminal here gets its output in frames; raw bytes can be mistaken for a frame's header.
-        let options = StartExecOptions { detach: false, tty: false, output_capacity: Some(BUFFER_BYTES) };
-        let StartExecResults::Attached { output, input } = api.start_exec(&id, Some(options)).await? else {
-            return Err(std::io::Error::other("the engine attached no streams").into());
+        let (output, input) = match engine.socket() {
+            Some(socket) if on_terminal => attach_terminal(&socket, &id).await?,
+            _ => attach(api, &id).await?,
         };
         if on_terminal {
             // Engines before API 1.42 ignore `console_size`. This fails if the program has already ended.
@@ -70,9 +76,25 @@ impl Exec {
             id,
             kind,
             output: Box::pin(output.fuse()),
-            stdin: Some(Box::new(input)),
+            stdin: Some(input),
         })
     }
+}
+
+async fn attach(api: &Docker, id: &str) -> Result<(Output, StdinWriter), EngineError> {
+    // Not mentioning a terminal here makes Docker send its output in frames, which bollard cannot misread.
+    let options = StartExecOptions { detach: false, tty: false, output_capacity: Some(BUFFER_BYTES) };
+    match api.start_exec(id, Some(options)).await? {
+        StartExecResults::Attached { output, input } => Ok((output, Box::new(input))),
+        StartExecResults::Detached => Err(std::io::Error::other("the engine attached no streams").into()),
+    }
+}
+
+async fn attach_terminal(socket: &Path, id: &str) -> Result<(Output, StdinWriter), EngineError> {
+    let (reader, writer) = tokio::io::split(socket::start_terminal(socket, id).await?);
+    let reads = ReaderStream::with_capacity(reader, BUFFER_BYTES);
+    let output = reads.map(|read| read.map(|message| LogOutput::Console { message }).map_err(EngineError::from));
+    Ok((Box::pin(output), Box::new(writer)))
 }
 
 #[async_trait]
@@ -115,4 +137,35 @@ async fn stopped_for_lack_of_memory(api: &Docker, container: &str) -> bool {
 
 fn stopped() -> Error {
     Error::Lost("the container stopped or its shell was killed".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::stand_in::{self, reply};
+    use super::*;
+
+    /// Starts a program with a terminal on an engine that gives this answer to the start.
+    async fn start_answered_by(answer: String) -> (Result<Exec, EngineError>, stand_in::StandIn) {
+        let about_the_exec = reply(200, r#"{"Id": "e1", "Running": false, "ExitCode": 3}"#);
+        let podman =
+            stand_in::start(move |head| if head.contains("/start") { &answer } else { &about_the_exec }.clone());
+        (Exec::start(&podman.engine, "c1", None, &["any"], &[], ChannelKind::Pty).await, podman)
+    }
+
+    #[tokio::test]
+    async fn a_terminals_bytes_are_not_taken_for_a_frame() {
+        let printed = "\u{1}\0\0\0\0\0\0\u{2}like a header";
+        let (exec, _podman) =
+            start_answered_by(format!("HTTP/1.1 101 UPGRADED\r\nUpgrade: tcp\r\n\r\n{printed}")).await;
+        let mut exec = exec.unwrap();
+        assert!(matches!(exec.next().await, Ok(Event::Stdout(bytes)) if bytes == printed));
+        assert!(matches!(exec.next().await, Ok(Event::Exit(3))));
+    }
+
+    #[tokio::test]
+    async fn a_refused_terminal_gives_the_engines_reason() {
+        let (exec, podman) = start_answered_by(reply(409, r#"{"message": "it is paused"}"#)).await;
+        let refusal = podman.engine.failure("run it", &exec.err().unwrap());
+        assert_eq!(refusal.to_string(), "Docker cannot run it: it is paused");
+    }
 }

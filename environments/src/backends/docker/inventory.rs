@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use bollard::models::ContainerSummary;
+use bollard::errors::Error as EngineError;
+use bollard::models::{ContainerSummary, ContainerSummaryStateEnum};
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions, StopContainerOptions};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::engine::{Endpoint, Engine, is_not_found};
+use super::socket;
 use crate::sandbox::naming::{host_name, short_digest};
 use crate::{Error, SandboxInfo, Setup};
 
@@ -110,16 +112,37 @@ fn is_our_name(name: &str) -> bool {
     fingerprint.is_some_and(|digits| digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
+/// Reads an entry of the list, with Docker's word in place of a state that only Podman has.
+fn with_dockers_state(mut container: Value) -> Result<ContainerSummary, EngineError> {
+    let stated = container.as_object_mut().and_then(|fields| fields.remove("State")).unwrap_or_default();
+    let state = match stated.as_str() {
+        Some("stopped") => Some(ContainerSummaryStateEnum::EXITED),
+        Some("configured" | "initialized") => Some(ContainerSummaryStateEnum::CREATED),
+        _ => serde_json::from_value(stated).ok(),
+    };
+    Ok(ContainerSummary { state, ..serde_json::from_value(container)? })
+}
+
 impl Engine {
     /// Lists the owner's containers, or only those of one task.
     pub(super) async fn containers(&self, owner: &Owner, task: Option<&str>) -> Result<Vec<Found>, Error> {
         let mut labels = vec![format!("{FORMAT}={FORMAT_VERSION}"), format!("{OWNER}={}", owner.id)];
         labels.extend(task.map(|task| format!("{TASK}={task}")));
-        let filters = Some([("label".into(), labels)].into());
-        let options = ListContainersOptions { all: true, filters, ..Default::default() };
-        let listed = self.api.list_containers(Some(options)).await;
-        let listed = listed.map_err(|error| self.failure("list containers", &error))?;
+        let listed = self.list_labelled(labels).await.map_err(|error| self.failure("list containers", &error))?;
         Ok(listed.into_iter().filter_map(Found::read).collect())
+    }
+
+    async fn list_labelled(&self, labels: Vec<String>) -> Result<Vec<ContainerSummary>, EngineError> {
+        let filters = Some([("label".into(), labels.clone())].into());
+        let options = ListContainersOptions { all: true, filters, ..Default::default() };
+        match (self.api.list_containers(Some(options)).await, self.socket()) {
+            // One state that Docker lacks makes bollard refuse the whole list.
+            (Err(EngineError::JsonDataError { .. }), Some(socket)) => {
+                let listed = socket::list_containers(&socket, &json!({"label": labels})).await?;
+                listed.into_iter().map(with_dockers_state).collect()
+            }
+            (listed, _) => listed,
+        }
     }
 
     /// Stops or removes a container, which may be gone already.
@@ -144,7 +167,23 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
+    use super::super::stand_in;
     use super::*;
+
+    #[tokio::test]
+    async fn a_state_that_only_podman_has_does_not_spoil_the_list() {
+        let sample: Value = serde_json::from_str(include_str!("../../../tests/samples/docker-labels-v1.json")).unwrap();
+        let listed = ["running", "stopped", "initialized", "bad state"].map(|state| {
+            let mut container = sample.clone();
+            container["State"] = state.into();
+            container
+        });
+        let podman = stand_in::start(move |_| stand_in::reply(200, &json!(listed).to_string()));
+        let owner = Owner { id: "any".into(), folder: PathBuf::new(), project: None };
+        let found = podman.engine.containers(&owner, None).await.unwrap();
+        let states: Vec<_> = found.iter().map(|found| found.info.state.as_str()).collect();
+        assert_eq!(states, ["running", "exited", "created", ""]);
+    }
 
     #[test]
     fn labels_of_version_1_are_still_read_but_not_under_another_name() {

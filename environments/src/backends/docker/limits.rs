@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use bollard::Docker;
 use bollard::models::{ContainerUpdateBody, HostConfig, SystemInfo};
 
+use super::workspace::NANOCORES;
 use crate::backend::launcher::ProcessLimit;
 
 /// The PID limit of one container.
@@ -29,7 +30,10 @@ impl ProcessLimit for Pids {
 
 /// Drops the limits that the engine says it lacks, and returns their names.
 pub(super) fn fit(host: &mut HostConfig, engine: &SystemInfo, disk_mb: u64) -> Vec<&'static str> {
-    let cores = engine.ncpu.map_or(i64::MAX, |count| count.saturating_mul(1_000_000_000));
+    let cores = engine.ncpu.map_or(i64::MAX, |count| count.saturating_mul(NANOCORES));
+    if host.nano_cpus > Some(cores) {
+        tracing::warn!("this Docker engine has only {} cores, so the container gets no more", cores / NANOCORES);
+    }
     host.nano_cpus = host.nano_cpus.map(|wanted| wanted.min(cores));
     if disk_mb > 0 && has_quotas(engine) {
         host.storage_opt = Some([("size".to_owned(), format!("{disk_mb}m"))].into());

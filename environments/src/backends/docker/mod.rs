@@ -4,11 +4,16 @@ mod container;
 mod engine;
 mod exec;
 mod extra_args;
+mod image_files;
 mod inventory;
 mod limits;
 mod plan;
 mod project;
 mod pull;
+mod selinux;
+mod socket;
+#[cfg(test)]
+mod stand_in;
 mod tmpfs;
 mod tunnel;
 mod workspace;
@@ -111,7 +116,7 @@ impl Provider for Docker {
     }
 
     async fn fetch_image(&self, spec: &SandboxSpec, opening: &Opening) -> Result<(), Error> {
-        self.container(spec)?.fetch_image(opening).await
+        self.container(spec)?.prepare(opening).await
     }
 
     async fn list(&self) -> Result<Vec<SandboxInfo>, Error> {

@@ -18,13 +18,24 @@ use crate::sandbox::naming::{short_digest, slug};
 use crate::sandbox::user::User;
 use crate::{SandboxOutline, SandboxSpec, Settings, Setup};
 
-const WORKSPACE: &str = "/workspace";
+pub(super) const WORKSPACE: &str = "/workspace";
 const HOME: &str = "/root";
 const PROCESS_LIMIT: u32 = 256;
 /// The container's main process waits on a stdin that never ends. Unlike `sleep`, it survives an agent's `pkill sleep`.
 const KEEPER: [&str; 3] = ["bash", "-pc", "while read -r _; do :; done"];
 /// Any of these fields of the request lets a command reach beyond the container.
 const WAYS_OUT: [&str; 5] = ["Binds", "Mounts", "VolumesFrom", "Devices", "Privileged"];
+
+/// What becomes of the files that a workspace's own image has in `/workspace`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum ImageWorkspace {
+    /// The image is the one from the settings, or what is mounted there is the user's choice or is filled from it.
+    NotOurConcern,
+    /// Our tmpfs gives way to them.
+    Kept,
+    /// Our mount has to stay, to keep the task's files or to give its user somewhere to write.
+    Hidden,
+}
 
 /// One container as it should be.
 pub(super) struct Plan {
@@ -37,6 +48,9 @@ pub(super) struct Plan {
     /// The names of the limits that the workspace asked for, without which the container must not start.
     pub(super) required_limits: Vec<&'static str>,
     pub(super) start_directory: Option<String>,
+    /// The mounted folders that toolyard has made, as opposed to the user's.
+    pub(super) own_folders: Vec<PathBuf>,
+    pub(super) image_workspace: ImageWorkspace,
 }
 
 impl Plan {
@@ -49,7 +63,7 @@ impl Plan {
         let mounted_project = setup.project.as_deref().filter(|_| endpoint.is_local());
         let user = mounted_project.and_then(|_| run_as_user(setup, &mut request, HOME));
         let keeps_homes = keeps_the_images_homes(spec, &request);
-        let mut mounts = Mounts { host: &mut request["HostConfig"], identities: Vec::new() };
+        let mut mounts = Mounts { host: &mut request["HostConfig"], identities: Vec::new(), own_folders: Vec::new() };
         if let Some(folder) = mounted_project {
             mounts.project(folder)?;
         }
@@ -58,6 +72,15 @@ impl Plan {
             mounts.folder(&current.folder, WORKSPACE, Access::Write);
         }
         let start_directory = current.and_then(|current| current.start_directory);
+        // A remote engine keeps the folder in a volume, which it fills from the image.
+        let is_volume = settings.container_persistent && !endpoint.is_local();
+        let image_workspace = if spec.image.is_none() || is_volume || !mounts.is_free(WORKSPACE) {
+            ImageWorkspace::NotOurConcern
+        } else if keeps_homes && !settings.container_persistent {
+            ImageWorkspace::Kept
+        } else {
+            ImageWorkspace::Hidden
+        };
         if settings.container_persistent {
             mounts.persistent(endpoint, owner, &storage_name(setup, &spec.task), user)?;
         } else {
@@ -70,15 +93,21 @@ impl Plan {
         if endpoint.is_local() {
             for folder in mountable_folders(setup) {
                 mounts.folder(&folder.path, &format!("{HOME}/{DESTINATION}/{}", folder.name), Access::Read);
+                if is_in_our_home(setup, &folder.path) {
+                    mounts.own_folders.push(folder.path);
+                }
             }
         }
-        let identities = mounts.identities;
+        let Mounts { identities, own_folders, .. } = mounts;
 
         let afterwards = afterwards(settings, &spec.task);
         owner.label(&mut request["Labels"], &spec.task, afterwards);
         let fingerprint = short_digest(json!([request, identities, settings.container_disk]).to_string());
         let name = format!("toolyard-{}-{fingerprint}", slug(&spec.task));
-        Ok(Self { name, task: spec.task.clone(), afterwards, request, required_limits, start_directory })
+        // This is no part of the name, so a kept container from before it was granted is not replaced for lack of it.
+        allow_ending_other_users_commands(settings, &mut request["HostConfig"]);
+        let task = spec.task.clone();
+        Ok(Self { name, task, afterwards, request, required_limits, start_directory, own_folders, image_workspace })
     }
 
     pub(super) fn image(&self) -> &str {
@@ -93,6 +122,22 @@ impl Plan {
     pub(super) fn platform(&self) -> &str {
         self.request["Platform"].as_str().unwrap_or_default()
     }
+}
+
+/// Grants `KILL`, which root needs to end a command that has become another user, unless the user has dropped it.
+fn allow_ending_other_users_commands(settings: &Settings, host: &mut Value) {
+    let is_kill = |name: &Value| name.as_str().is_some_and(|name| matches!(&*name.to_uppercase(), "KILL" | "CAP_KILL"));
+    let names_it = |field: &str| host[field].as_array().is_some_and(|names| names.iter().any(is_kill));
+    if !settings.docker_run_as_host_user && !names_it("CapDrop") && !names_it("CapAdd") {
+        extra_args::push(&mut host["CapAdd"], "KILL".into());
+    }
+}
+
+/// Whether a synced folder is one of the usual two in toolyard's home, and no link to a folder of the user's.
+fn is_in_our_home(setup: &Setup, folder: &Path) -> bool {
+    let home = setup.host_path(&setup.home);
+    let is_usual = Settings::default().sync_folders.iter().any(|name| home.join(name) == folder);
+    is_usual && !folder.is_symlink()
 }
 
 /// Whether a throwaway container leaves `/root` and `/home` as its image has them. An image that was made for a task
@@ -169,11 +214,6 @@ pub(super) fn configured(setup: &Setup) -> Result<Value, String> {
         variables.insert(0, format!("HOME={HOME}"));
     } else {
         capabilities.extend(["SETUID", "SETGID"]);
-        // Root needs this to end a command that has become another user. A kept container goes without, since a
-        // change to its request would replace it, and lose what has been installed in it.
-        if !settings.container_persistent {
-            capabilities.push("KILL");
-        }
     }
     request["Env"] = variables.into();
     request["HostConfig"] = json!({
@@ -221,6 +261,7 @@ struct Mounts<'a> {
     /// The inode and birth time of each mounted folder. A running container would not see a later folder of the
     /// same name, so these are part of the container's name.
     identities: Vec<String>,
+    own_folders: Vec<PathBuf>,
 }
 
 impl Mounts<'_> {
@@ -272,6 +313,7 @@ impl Mounts<'_> {
             } else if self.is_free(target) {
                 let source = open_folder(owner.folder.join(task).join(name), mode, user)?;
                 self.folder(&source, target, Access::Write);
+                self.own_folders.push(source);
             }
         }
         Ok(())
@@ -327,6 +369,28 @@ mod tests {
             (&host["Mounts"][0]["Target"], &host["Mounts"][1], &host["Tmpfs"]["/tmp"]),
             (&json!("/root"), &Value::Null, &Value::Null)
         );
+    }
+
+    #[test]
+    fn root_may_signal_other_users_unless_that_is_dropped() {
+        let home = tempfile::tempdir().unwrap();
+        let may_kill = |settings| {
+            let added = plan(home.path(), settings).unwrap().request["HostConfig"]["CapAdd"].take();
+            added.as_array().unwrap().contains(&json!("KILL"))
+        };
+        assert!(may_kill(json!({})));
+        assert!(!may_kill(json!({"docker_extra_args": ["--cap-drop=cap_kill"]})));
+        assert!(!may_kill(json!({"docker_run_as_host_user": true})));
+    }
+
+    #[test]
+    fn a_folder_of_the_users_never_counts_as_our_own() {
+        let home = tempfile::tempdir().unwrap();
+        fs::create_dir(home.path().join("notes")).unwrap();
+        std::os::unix::fs::symlink("notes", home.path().join("memories")).unwrap();
+        let own = plan(home.path(), json!({"sync_folders": ["skills", "memories", "notes"]})).unwrap().own_folders;
+        let expected = ["sandboxes/docker/default/home", "sandboxes/docker/default/workspace", "skills"];
+        assert_eq!(own, expected.map(|name| home.path().join(name)));
     }
 
     #[test]

@@ -22,8 +22,9 @@ pub(super) fn run_as_user(setup: &Setup, request: &mut Value, home: &str) -> Opt
 pub(super) fn fit_to_engine(setup: &Setup, body: &mut ContainerCreateBody, engine: &SystemInfo) {
     let host = body.host_config.get_or_insert_default();
     let project = setup.project.as_deref().and_then(|project| project.to_str());
-    let mounts_project =
-        host.mounts.iter().flatten().any(|mount| project.is_some() && mount.source.as_deref() == project);
+    let mounted = host.mounts.iter().flatten().filter_map(|mount| mount.source.as_deref());
+    let bound = host.binds.iter().flatten().filter_map(|bind| bind.split(':').next());
+    let mounts_project = mounted.chain(bound).any(|source| Some(source) == project);
     if !mounts_project || host.userns_mode.is_some() {
         return;
     }
@@ -59,5 +60,11 @@ mod tests {
         assert_eq!(fitted("name=seccomp"), (me.clone(), None));
         assert_eq!(fitted("name=rootless"), ("0:0".into(), None));
         assert_eq!(fitted("name=userns"), (me.clone(), Some("host".into())));
+
+        let own_volume = json!({"User": me, "HostConfig": {"Binds": ["/srv/app:/srv/app:z"]}});
+        let mut body: ContainerCreateBody = serde_json::from_value(own_volume).unwrap();
+        let engine = SystemInfo { security_options: Some(vec!["name=userns".into()]), ..SystemInfo::default() };
+        fit_to_engine(&setup, &mut body, &engine);
+        assert_eq!(body.host_config.unwrap().userns_mode.as_deref(), Some("host"));
     }
 }

@@ -21,6 +21,8 @@ const STALL_DEADLINE: Duration = Duration::from_secs(600);
 const HELPER_DEADLINE: Duration = Duration::from_secs(30);
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 const DEFAULT_REGISTRY: &str = "https://index.docker.io/v1/";
+/// The user name that marks a secret as an identity token.
+const TOKEN_USER: &str = "<token>";
 
 /// Downloads an image, and reports how far it has got every two seconds.
 pub(super) async fn pull(
@@ -96,27 +98,40 @@ fn with_tag(image: &str) -> String {
 
 fn registry(image: &str) -> &str {
     match image.split_once('/') {
-        Some((host, _)) if host != "docker.io" && (host.contains(['.', ':']) || host == "localhost") => host,
+        Some(("docker.io" | "index.docker.io", _)) => DEFAULT_REGISTRY,
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => host,
         _ => DEFAULT_REGISTRY,
     }
 }
 
 async fn credentials(registry: &str, variables: &BTreeMap<String, String>) -> Option<DockerCredentials> {
     let config = read_json(&config_folder(variables).join("config.json")).ok()?;
-    let (user, secret) = match config["credHelpers"][registry].as_str().or(config["credsStore"].as_str()) {
+    let helper = config["credHelpers"][registry].as_str().or(config["credsStore"].as_str());
+    let (user, secret) = match helper.filter(|helper| !helper.is_empty()) {
         Some(helper) => timeout(HELPER_DEADLINE, ask_helper(helper, registry, variables)).await.ok()??,
-        None => {
-            let encoded = config["auths"][registry]["auth"].as_str()?;
-            let pair = String::from_utf8(STANDARD.decode(encoded).ok()?).ok()?;
-            let (user, secret) = pair.split_once(':')?;
-            (user.to_owned(), secret.to_owned())
-        }
+        None => saved_login(&config["auths"], registry)?,
     };
     let anonymous = DockerCredentials { serveraddress: Some(registry.to_owned()), ..Default::default() };
     Some(match user.as_str() {
-        "<token>" => DockerCredentials { identitytoken: Some(secret), ..anonymous },
+        TOKEN_USER => DockerCredentials { identitytoken: Some(secret), ..anonymous },
         _ => DockerCredentials { username: Some(user), password: Some(secret), ..anonymous },
     })
+}
+
+/// Reads the user name and the secret of a registry from the table `auths`, whose keys may also be URLs.
+fn saved_login(logins: &Value, registry: &str) -> Option<(String, String)> {
+    let is_of_registry = |key: &str| {
+        let address = key.split_once("://").map_or(key, |(_, address)| address);
+        address.split('/').next() == Some(registry)
+    };
+    let under_a_url = || logins.as_object()?.iter().find(|(key, _)| is_of_registry(key)).map(|(_, login)| login);
+    let login = logins.get(registry).or_else(under_a_url)?;
+    if let Some(token) = login["identitytoken"].as_str().filter(|token| !token.is_empty()) {
+        return Some((TOKEN_USER.to_owned(), token.to_owned()));
+    }
+    let pair = String::from_utf8(STANDARD.decode(login["auth"].as_str()?).ok()?).ok()?;
+    let (user, secret) = pair.split_once(':')?;
+    Some((user.to_owned(), secret.to_owned()))
 }
 
 /// Asks a credential helper for the user name and the secret of a registry.
@@ -142,7 +157,7 @@ mod tests {
             ["a", "h:5/a", "a:1", "a@sha256:0"].map(with_tag),
             ["a:latest", "h:5/a:latest", "a:1", "a@sha256:0"]
         );
-        assert_eq!(["a:1.2", "me/a", "docker.io/me/a"].map(registry), [DEFAULT_REGISTRY; 3]);
+        assert_eq!(["a:1.2", "me/a", "docker.io/me/a", "index.docker.io/a"].map(registry), [DEFAULT_REGISTRY; 4]);
         assert_eq!(["h.example/a", "localhost/a"].map(registry), ["h.example", "localhost"]);
     }
 
@@ -156,6 +171,25 @@ mod tests {
             layers.note(serde_json::from_value(json!({"id": id, "status": status, "progressDetail": detail})).unwrap());
         }
         assert_eq!(layers.summary(), "7 of 10 MB");
+    }
+
+    #[test]
+    fn a_login_is_found_under_its_host_or_a_url_of_it() {
+        let login = |user: &str| json!({"auth": STANDARD.encode(format!("{user}:secret"))});
+        let logins = json!({
+            "https://a.example/v1/": login("url"),
+            "http://b.example": login("shadowed"),
+            "b.example": login("exact"),
+            "https://c.example:5000": login("other port"),
+            "https://c.example.org/c.example": login("other host"),
+            "d.example": {"auth": STANDARD.encode("0:"), "identitytoken": "refresh"},
+        });
+        let user_of = |registry| saved_login(&logins, registry).map(|(user, _)| user);
+        assert_eq!(
+            ["a.example", "b.example", "c.example"].map(user_of),
+            [Some("url".into()), Some("exact".into()), None]
+        );
+        assert_eq!(saved_login(&logins, "d.example"), Some((TOKEN_USER.into(), "refresh".into())));
     }
 
     #[tokio::test]

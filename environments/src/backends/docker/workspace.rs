@@ -1,8 +1,12 @@
 //! What a workspace asks of its container. Unlike a setting, none of it is ever dropped to make the container start.
 
+use bollard::models::SystemInfo;
 use serde_json::{Value, json};
 
 use crate::{Error, ErrorKind, SandboxSpec, Settings};
+
+/// The engine counts processor time in these parts of a core.
+pub(super) const NANOCORES: i64 = 1_000_000_000;
 
 /// Refuses a spec that asks for more than the operator's settings allow.
 pub(super) fn check(settings: &Settings, configured: &Value, spec: &SandboxSpec) -> Result<(), Error> {
@@ -39,6 +43,21 @@ pub(super) fn apply(spec: &SandboxSpec, request: &mut Value) -> Vec<&'static str
         request["Labels"]["toolyard.required-limits"] = required.join(",").into();
     }
     required
+}
+
+/// Fails if a required limit is more than the engine's machine has, since the task would get less than it asked for.
+pub(super) fn check_size(required: &[&str], request: &Value, engine: &SystemInfo) -> Result<(), Error> {
+    let asked = |limit: &str, field: &str| request["HostConfig"][field].as_i64().filter(|_| required.contains(&limit));
+    let exceeded = |asked: Option<i64>, available: Option<i64>| available.filter(|has| *has > 0 && asked > Some(*has));
+    let nanocores = engine.ncpu.map(|cores| cores.saturating_mul(NANOCORES));
+    let refusal = if let Some(nanocores) = exceeded(asked("CPU", "NanoCpus"), nanocores) {
+        format!("This Docker engine has only {} cores. Ask for no more `cpus` than that.", nanocores / NANOCORES)
+    } else if let Some(bytes) = exceeded(asked("memory", "Memory"), engine.mem_total) {
+        format!("This Docker engine has only {} MB of memory. Ask for no more `memory_mb` than that.", bytes >> 20)
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Unsupported, refusal))
 }
 
 /// Fails if one of the limits that the engine cannot enforce is required.
