@@ -30,6 +30,11 @@ const SUITES: &[Suite] = &[
 const ORDINARY_USER: &str = "confined-user";
 const SUITES_OF_ORDINARY_USER: [(&str, &[&str]); 2] = [("confined", &["--skip", "cargo"]), ("backends", &[])];
 
+/// The rows that repeat `docker` with other utilities in the image. They leave out the tests of the engine itself, and
+/// copy a project where `docker` mounts it, since the copy is made by scripts at the far end.
+const OTHER_UTILITIES: [&str; 2] = ["docker-uutils", "docker-busybox"];
+const SKIP_TESTS_OF_THE_ENGINE: [&str; 4] = ["--skip", "docker::", "--skip", "sharing::"];
+
 /// The suite, and the backend, whose tests need a cluster.
 const KUBERNETES: &str = "kubernetes";
 
@@ -159,6 +164,13 @@ fn commands(fixture: &Fixture, built: &Built, test_arguments: &[String]) -> Resu
         }
         let mut command = fixture.command(built.test(suite.name)?);
         command.args(suite.only).args(test_arguments);
+        if OTHER_UTILITIES.contains(&fixture.backend()) {
+            match suite.name {
+                "backends" => _ = command.args(SKIP_TESTS_OF_THE_ENGINE),
+                "project" => fixture::pretend_engine_is_remote(fixture, &mut command)?,
+                _ => {}
+            }
+        }
         // Much of a test's time on a cluster is waiting for a pod or a stream to start.
         if fixture.backend() == KUBERNETES {
             command.args(["--test-threads", "6"]);

@@ -6,7 +6,7 @@
 #
 # This file is sent as one line in a process argument, so every statement ends in `;` and no backslash is used.
 read -r __toolyard_length && {
-  # `read -N` takes a block at a time. Bash 3.2 lacks it, and reads a byte at a time.
+  # `read -N` takes a block at a time. A bash that lacks it reads a byte at a time.
   IFS= read -r -N "$__toolyard_length" __toolyard_script 2>/dev/null ||
     IFS= read -r -d '' -n "$__toolyard_length" __toolyard_script;
 } && eval "$__toolyard_script"

@@ -36,5 +36,18 @@ function sudo {
         ;;
     esac
   done
+
+  case $(command sudo -V 2>&1 </dev/null) in
+    # Before 0.2.11, sudo-rs has no -A. A sudo that runs nothing reads the password instead, and the next sudo with the
+    # same parent process needs none. The `:` gives the helper a parent of its own, since it answers each only once.
+    'sudo-rs 0.'[01].* | 'sudo-rs 0.2.'[0-9] | 'sudo-rs 0.2.10')
+      if ! command sudo -S -v < <("$__toolyard_askpass" 2>/dev/null; builtin :) >/dev/null 2>&1; then
+        __toolyard_options+=(-n)
+      fi
+      command sudo ${__toolyard_options[@]+"${__toolyard_options[@]}"} "$@"
+      # As the last command of a subshell, sudo could take the subshell's place, and so have another parent.
+      builtin return
+      ;;
+  esac
   SUDO_ASKPASS=$__toolyard_askpass command sudo -A ${__toolyard_options[@]+"${__toolyard_options[@]}"} "$@"
 }

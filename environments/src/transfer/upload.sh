@@ -20,8 +20,13 @@ fail() {
 }
 
 make_parent() {
+  local ancestor=$parent
   [ -d "$parent/" ] && return
-  [ -e "$parent" ] && fail "$path" 'Not a directory'
+  # The mkdir of uutils does not say so if a file is in the way further up.
+  while [[ ! -e $ancestor && $ancestor == */* ]]; do
+    ancestor=${ancestor%/*}
+  done
+  [[ -e $ancestor && ! -d $ancestor ]] && fail "$path" 'Not a directory'
   mkdir -p -- "$parent" || exit 1
 }
 

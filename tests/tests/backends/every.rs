@@ -23,7 +23,8 @@ pub(crate) async fn a_timed_out_tree_is_gone_at_the_far_end() {
     shell(&runtime, NEW_FOLDER).await.unwrap();
     let tree = "sleep 100 & echo $! >pids; setsid sleep 100 & echo $! >>pids; trap '' TERM; echo $$ >>pids; sleep 100";
     assert_eq!(runtime.call("terminal", json!({"command": tree, "timeout": 3})).await.value["exit_code"], 124);
-    let states = shell(&runtime, "for pid in $(cat pids); do ps -o stat= -p $pid | grep -v Z || echo gone; done");
+    let states =
+        shell(&runtime, "for pid in $(cat pids); do grep -s ^State /proc/$pid/status | grep -v Z || echo gone; done");
     assert_eq!(states.await.unwrap(), "gone\ngone\ngone");
     shell(&runtime, REMOVE_FOLDER).await.unwrap();
     runtime.shutdown().await;
@@ -40,7 +41,8 @@ pub(crate) async fn an_agents_survivors_end_with_it_and_no_others() {
         pids += &format!(" {}", started.value["output"].as_str().unwrap());
     }
     runtime.host().end_agent(&leaving).await;
-    let states = format!("for pid in{pids}; do ps -o stat= -p $pid | grep -qv Z && echo alive || echo gone; done");
+    let states =
+        format!("for pid in{pids}; do grep -s ^State /proc/$pid/status | grep -qv Z && echo alive || echo gone; done");
     assert_eq!(shell(&runtime, &states).await.unwrap(), "gone\ngone\nalive\nalive");
     runtime.shutdown().await;
 }

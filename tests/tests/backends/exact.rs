@@ -114,7 +114,8 @@ pub(crate) async fn a_timeout_or_a_cancellation_leaves_nothing_and_a_survivor_ho
     let far = pool(&runtime).shell("default", "main").await.unwrap();
     let folder = new_folder(&far).await;
     let in_folder = |script: &str| Command::script(script).cwd(&folder);
-    let living = || in_folder("for pid in $(cat pids); do ps -o stat= -p $pid; done | grep -cv Z; rm pids");
+    let living =
+        || in_folder("for pid in $(cat pids); do grep -s ^State /proc/$pid/status; done | grep -cv Z; rm pids");
     let tree = "(env -i setsid sleep 100 & echo $! >new); echo $$ >>new; echo so far; mv new pids; sleep 100";
 
     let timed_out = far.exec(in_folder(tree).timeout(Duration::from_secs(3))).await.unwrap();

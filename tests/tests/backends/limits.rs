@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use toolyard::environments::Shell;
 use toolyard::environments::exec::{Command, Outcome};
 use toolyard::environments::transfer::FileFault;
 use toolyard::protocol::ErrorKind;
@@ -35,6 +36,8 @@ pub(crate) async fn a_limit_is_enforced_or_refused() {
         ("user", spec().with_user("nobody"), "id -un", "nobody"),
     ] {
         match runtime.host().open_workspace(task, &spec).await {
+            // A cloud's caps do not show inside its sandbox. The suite `cloud` checks that they are asked for.
+            Ok(()) if matches!(backend().as_str(), "modal" | "daytona") && matches!(task, "cpus" | "memory") => {}
             Ok(()) => {
                 let far = pool(&runtime).shell(task, task).await.unwrap();
                 assert_eq!(stdout_of(&far, Command::script(probe)).await, expected, "{task}");
@@ -102,14 +105,10 @@ pub(crate) async fn commands_and_files_act_as_any_user() {
         assert_eq!(denied.fault(), Some(FileFault::PermissionDenied), "{denied}");
     }
 
-    // Unlike root, `nobody` can neither move nor empty a folder that is read-only.
-    stdout_of(&far, Command::script("mkdir -p sent/sealed merged && touch sent/sealed/in && chmod -R a-w sent")).await;
-    let archive = far.transfer().read_archive("sent").await.unwrap().into_bytes().await.unwrap();
-    for target in ["new", "merged"] {
-        far.transfer().write_archive(&archive[..], target).await.unwrap();
+    // The tar of BusyBox seals a read-only folder before it fills it, which only root gets past.
+    if stdout_of(&far, Command::script("tar --version")).await.contains("GNU") {
+        assert_read_only_folders_arrive(&far).await;
     }
-    let modes = Command::script("echo $(stat -c %a new new/sealed merged merged/sealed) $(find . -name '.*.part')");
-    assert_eq!(stdout_of(&far, modes).await, "555 555 755 555");
 
     // The container's root may not signal another user's processes, and `nobody` may not signal root's.
     for user in ["root", "4321"] {
@@ -120,4 +119,15 @@ pub(crate) async fn commands_and_files_act_as_any_user() {
     let count = Command::script("ps -eo args | grep -c '^sleep 171' || true");
     eventually("no sleep is left", async || stdout_of(&far, count.clone()).await == "0").await;
     runtime.shutdown().await;
+}
+
+/// Unlike root, `nobody` can neither move nor empty a folder that is read-only.
+async fn assert_read_only_folders_arrive(far: &Shell) {
+    stdout_of(far, Command::script("mkdir -p sent/sealed merged && touch sent/sealed/in && chmod -R a-w sent")).await;
+    let archive = far.transfer().read_archive("sent").await.unwrap().into_bytes().await.unwrap();
+    for target in ["new", "merged"] {
+        far.transfer().write_archive(&archive[..], target).await.unwrap();
+    }
+    let modes = Command::script("echo $(stat -c %a new new/sealed merged merged/sealed) $(find . -name '.*.part')");
+    assert_eq!(stdout_of(far, modes).await, "555 555 755 555");
 }

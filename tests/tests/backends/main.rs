@@ -12,6 +12,7 @@ mod relay;
 mod rig;
 mod sharing;
 mod ssh;
+mod sudo;
 mod transfers;
 
 use std::time::Duration;
@@ -93,12 +94,16 @@ fn main() {
         &["docker", "kubernetes"] => [limits::commands_and_files_act_as_any_user],
         &["docker"] => [
             exact::a_lost_sandbox_is_no_signal,
+            sudo::the_images_sudo_gets_the_password_and_its_command_does_not,
             docker::the_container_is_confined,
             docker::a_command_that_fills_the_process_limit_can_still_be_ended,
             docker::running_out_of_memory_is_named_and_costs_no_files,
             docker::a_workspace_hears_what_a_stop_or_a_removal_has_cost_it,
             docker::each_agent_hears_once_that_a_persistent_container_has_lost_its_temporary_files,
             docker::reopening_with_a_mistyped_image_is_refused_and_keeps_the_workspace,
+            docker::a_workspace_that_is_larger_than_the_engine_is_refused_and_keeps_the_old_one,
+            docker::an_images_own_workspace_folder_is_kept_or_said_to_be_hidden,
+            docker::a_command_that_has_become_another_user_is_ended_in_a_persistent_container,
             docker::jobs_never_take_the_last_room,
             docker::volumes_variables_network_and_user_follow_the_settings,
             docker::changed_settings_replace_a_container_once_it_is_free,

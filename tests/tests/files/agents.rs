@@ -91,7 +91,7 @@ async fn two_runtimes_lose_no_update() {
 async fn edit_at_once(editors: &[(u8, usize)], hard_link: bool) {
     let desk = Desk::new().await;
     let third = if hard_link { "ln f third" } else { "ln -s link third" };
-    desk.shell(&format!("seq -f '<%g>' {} > f; ln -s f link; {third}", editors.len())).await;
+    desk.shell(&format!("printf '<%d>\\n' $(seq {}) > f; ln -s f link; {third}", editors.len())).await;
     let edit = async |(line, (agent, name)): (usize, &(u8, usize))| {
         let name = ["f", "link", "third"][*name];
         ok(desk.replace_as(&format!("agent-{agent}"), name, &format!("<{line}>"), &line.to_string()).await)

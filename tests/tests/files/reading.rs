@@ -25,7 +25,7 @@ async fn pipes_devices_and_other_obstacles_are_refused_by_every_tool() {
 #[tokio::test]
 async fn pages_join_up_to_the_whole_file() {
     let desk = Desk::new().await;
-    desk.shell("seq -f '%0300g' 1000 > f").await;
+    desk.shell("printf '%0300d\\n' {1..1000} > f").await;
     let mut text = String::new();
     let mut offset = json!(1);
     while !offset.is_null() {

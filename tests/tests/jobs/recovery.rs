@@ -110,7 +110,10 @@ async fn the_next_start_adopts_the_jobs_of_a_killed_server() {
     assert_eq!(killed["status"], "killed", "{killed}");
     let child = killed["output"].as_str().unwrap().lines().next().unwrap();
     assert!(child.parse::<u32>().is_ok(), "{killed}");
-    assert_eq!(shell(&runtime, &format!("ps -o stat= -p {child} | grep -v Z; echo gone")).await.unwrap(), "gone");
+    assert_eq!(
+        shell(&runtime, &format!("grep -s ^State /proc/{child}/status | grep -v Z; echo gone")).await.unwrap(),
+        "gone"
+    );
     runtime.shutdown().await;
 }
 

@@ -9,6 +9,7 @@ const PASSWORD: &str = "it's a m$de-up one";
 
 /// Stands in for sudo, which asks nothing of root. Like sudo, it runs the helper only if it needs the password.
 const SUDO: &str = r#"#!/bin/sh
+[ "$1" = -V ] && exec echo Sudo version 1.9.13
 [ "$1" = -A ] && shift
 if [ -e needs-password ]; then
   for attempt in 1 2 3; do
