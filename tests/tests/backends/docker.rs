@@ -183,12 +183,14 @@ pub(crate) async fn an_images_own_workspace_folder_is_kept_or_said_to_be_hidden(
     let empty = DerivedImage::new(&Rig::new(), "mkdir /workspace");
     let mut rig = Rig::new();
     let plain = rig.variables["TERMINAL_DOCKER_IMAGE"].clone();
-    let look = json!({"command": "echo $(ls /workspace) $(stat -c %a /workspace)"});
+    // The fourth field is the mounted part of its file system, which is all of it for a tmpfs of the container's own.
+    let mounted = r#"awk '$5 == "/workspace" { print ($4 == "/" ? "memory" : "host") }' /proc/self/mountinfo"#;
+    let look = json!({"command": format!("ls /workspace; {mounted}")});
     for (image, is_persistent, seen, is_warned) in [
-        (&filled.0, false, "task 755", false),
-        (&empty.0, false, "1777", false),
-        (&plain, false, "1777", false),
-        (&filled.0, true, "777", true),
+        (&filled.0, false, "task", false),
+        (&empty.0, false, "memory", false),
+        (&plain, false, "memory", false),
+        (&filled.0, true, "host", true),
     ] {
         rig.set("TERMINAL_CONTAINER_PERSISTENT", is_persistent);
         let runtime = rig.start().await;
