@@ -135,7 +135,7 @@ impl Link {
 
     async fn attempt(&self, command: &[&str], kind: ChannelKind) -> Result<Attempt, Error> {
         let silence = self.next_silence();
-        let command = with_greeting(command);
+        let command = with_greeting(&with_pods_score(command));
         let cause = match silence.run_until_cancelled(Exec::start(&self.api, &self.pod, &command, kind)).await {
             None => return unanswered(kind),
             Some(Ok(exec)) => {
@@ -155,6 +155,18 @@ impl Link {
         }
         Err(self.loss().unwrap_or_else(|| self.api.failure("run a command", &cause)))
     }
+}
+
+/// Returns the words that run `command` with the pod's own score for the out-of-memory killer.
+///
+/// Some versions of crun give that score only to process 1. The kernel would then end the whole pod in place of the
+/// command that took the memory.
+fn with_pods_score<'a>(command: &[&'a str]) -> Vec<&'a str> {
+    const TAKE_SCORE: &str = concat!(
+        "{ read -r score </proc/1/oom_score_adj && echo \"$score\" >/proc/self/oom_score_adj; } 2>/dev/null; ",
+        r#"exec "$@""#
+    );
+    [&["bash", "-pc", TAKE_SCORE, "bash"], command].concat()
 }
 
 /// Judges an attempt that got no answer. A command on a terminal begins by itself, where one on pipes waits for its
