@@ -34,6 +34,7 @@ const SUITES_OF_ORDINARY_USER: [(&str, &[&str]); 2] = [("confined", &["--skip", 
 /// copy a project where `docker` mounts it, since the copy is made by scripts at the far end.
 const OTHER_UTILITIES: [&str; 2] = ["docker-uutils", "docker-busybox"];
 const SKIP_TESTS_OF_THE_ENGINE: [&str; 4] = ["--skip", "docker::", "--skip", "sharing::"];
+const SKIP_TESTS_OF_THE_MOUNT: [&str; 2] = ["--skip", "each_project_has_its_own_sandbox"];
 
 /// The suite, and the backend, whose tests need a cluster.
 const KUBERNETES: &str = "kubernetes";
@@ -167,7 +168,7 @@ fn commands(fixture: &Fixture, built: &Built, test_arguments: &[String]) -> Resu
         if OTHER_UTILITIES.contains(&fixture.backend()) {
             match suite.name {
                 "backends" => _ = command.args(SKIP_TESTS_OF_THE_ENGINE),
-                "project" => fixture::pretend_engine_is_remote(fixture, &mut command)?,
+                "project" => fixture::pretend_engine_is_remote(fixture, command.args(SKIP_TESTS_OF_THE_MOUNT))?,
                 _ => {}
             }
         }

@@ -22,8 +22,18 @@ extract() {
 
 # Moves files of one folder from the stage to the copy.
 place() {
-  local folder=${1%/*}
-  (cd -- "$stage" && mv -f -- "$@" "$project/$folder/")
+  local folder=${1%/*} path files=()
+  for path; do
+    if [ -L "$stage/$path" ]; then
+      # The mv of uutils 0.0.30 moves a link that leads nowhere only to a full name. An old link of that name goes
+      # first, since mv would follow it into a folder.
+      [ ! -L "$project/$path" ] || rm -f -- "$project/$path"
+      mv -f -- "$stage/$path" "$project/$path"
+    else
+      files+=("$path")
+    fi
+  done
+  ((${#files[@]} == 0)) || (cd -- "$stage" && mv -f -- "${files[@]}" "$project/$folder/")
 }
 
 # Puts the whole stage in place of a copy that is still empty.
