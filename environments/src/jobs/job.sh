@@ -32,7 +32,7 @@ cut_live_copy() {
 }
 
 # Waits for the end of stdin. Meanwhile it cuts the live copy if, for ten seconds, the job's output waits on
-# descriptor 6 and the segment does not grow. The `read` of bash 3.2 cannot tell that, and returns at its first timeout.
+# descriptor 6 and the segment does not grow. The `read` of bash 3 cannot tell that, and returns at its first timeout.
 watch_for_stall() {
   local segment=$1
   local stalled_looks=0 size last_size=''
@@ -58,10 +58,12 @@ write_spool() {
   shopt -s lastpipe
   while :; do
     printf -v current '%s/out.%015d' "$folder" "$offset"
-    # Unlike head, dd passes on each read at once. Without notrunc, the dd of uutils empties the file at the end.
+    # The dd of uutils cuts the file at its position when it ends, and holds output back if it is told not to. So a
+    # segment is opened only once, which keeps that position at its end.
+    ((size > 0)) || exec 8>>"$current" || break
+    # Unlike head, dd passes on each read at once.
     # Nothing is written to descriptor 7, whose closing only says that dd has ended.
-    # shellcheck disable=SC2094 # Only the size of the segment is read.
-    dd bs=16384 count=64 conv=notrunc 7>&1 >>"$current" | watch_for_stall "$current"
+    dd bs=16384 count=64 7>&1 >&8 | watch_for_stall "$current"
     ((PIPESTATUS[0] == 0)) || break
     new_size=$(wc -c <"$current") || break
     ((new_size > size)) || break
