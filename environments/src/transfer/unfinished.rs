@@ -1,7 +1,7 @@
 //! Where a download waits on this machine until all of it is there, such that `kill -9` leaves nothing for good.
 //!
 //! A file has no name at all, where the file system allows that. Anything else has a temporary name, and is locked for
-//! as long as its download lives. Before another such name is made in a folder, those that nobody has locked are removed.
+//! as long as its download lives. Making another such name in a folder removes those that nobody has locked.
 
 use std::fs::{self, File, Permissions};
 use std::io;

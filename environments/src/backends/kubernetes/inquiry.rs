@@ -61,7 +61,7 @@ impl Inquiry {
         self.link.lost_contact()
     }
 
-    /// Turns a death by signal into a loss if the pod fell silent meanwhile, since its watchdog may have sent the signal.
+    /// Turns a death by signal into a loss if the pod fell silent meanwhile, since its watchdog may have sent it.
     fn blame_silence(&self, event: Result<Event, Error>) -> Result<Event, Error> {
         if matches!(event, Ok(Event::Exit(KILLED | TERMINATED))) && self.link.lapses() > self.earlier_lapses {
             let seconds = SILENCE_LIMIT.as_secs();

@@ -6,7 +6,7 @@
 //! | step | files |
 //! |---|---|
 //! | Reaching the cluster | `client` finds it, `api` sends requests, and `permissions` checks them for `doctor` |
-//! | Describing a pod | `plan`, from the settings and the `template`, with `quantity`, `labels` and the policy of `network` |
+//! | Describing a pod | `plan`, from the settings and the `template`, with `quantity`, `labels` and `network` |
 //! | Getting it to run | `fleet` finds or makes it, `start` queues and waits, and `held` lets go of it |
 //! | Showing what is left | `fleet` lists and prunes pods, and `claims` lists the files that have outlived them |
 //! | Knowing how it is | One `watch` hears of all pods, and `status` reads what it hears |
