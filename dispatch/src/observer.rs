@@ -31,7 +31,7 @@ pub struct StartedCall {
     pub agent: Agent,
     /// The name that was called, which may be an alias or the name of no tool.
     pub tool: String,
-    /// The arguments as they were sent.
+    /// The arguments as they were sent. An object that came as JSON text is decoded.
     pub arguments: Value,
 }
 
@@ -47,7 +47,7 @@ pub struct CallRecord {
     pub agent: Agent,
     /// The tool's real name, or the name that was called if the caller has no such tool.
     pub tool: String,
-    /// The arguments as they were sent.
+    /// The arguments as they were sent. An object that came as JSON text is decoded.
     pub requested_arguments: Value,
     /// The arguments that the handler got, after coercion and hooks. There are none if it never started, and several
     /// if a hook repeated the call.

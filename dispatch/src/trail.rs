@@ -37,7 +37,7 @@ impl<'a> Trail<'a> {
             parent: context.parent_call_id(),
             agent: context.agent().clone(),
             tool: secrets.masked(tool).into_owned(),
-            arguments: arguments.clone(),
+            arguments: decoded(arguments),
         };
         secrets.mask(&mut call.arguments);
         tell(observers, |observer| observer.call_started(&call));
@@ -97,5 +97,13 @@ fn tell(observers: &[Arc<dyn Observer>], news: impl Fn(&dyn Observer)) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| news(observer.as_ref()))) {
             tracing::error!("an observer crashed: {}", panic_message(&*panic));
         }
+    }
+}
+
+/// Returns the object that arguments hold if they came as JSON text, as a model's do, and else a copy of them.
+fn decoded(arguments: &Value) -> Value {
+    match arguments.as_str().map(serde_json::from_str) {
+        Some(Ok(fields)) => Value::Object(fields),
+        Some(Err(_)) | None => arguments.clone(),
     }
 }

@@ -54,6 +54,15 @@ fn append_raw(home: &Path, text: &str) {
 }
 
 #[tokio::test]
+async fn arguments_that_came_as_json_text_are_recorded_as_an_object() {
+    let home = tempfile::tempdir().unwrap();
+    recorded_runtime(home.path()).invoke("echo", json!(r#"{"path": "a.txt"}"#)).await;
+
+    let call = &calls_in(home.path())[0];
+    assert_eq!((call.subject.as_str(), &call.arguments, &call.ran_with), ("a.txt", &json!({"path": "a.txt"}), &None));
+}
+
+#[tokio::test]
 async fn nested_and_refused_calls_are_recorded_privately_without_secrets() {
     let home = tempfile::tempdir().unwrap();
     let context = recorded_runtime(home.path());
