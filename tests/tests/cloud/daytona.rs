@@ -114,7 +114,7 @@ pub(crate) async fn images_are_listed_renewed_each_week_and_pruned_unless_they_a
     service.once("true").await.unwrap();
     for earlier in [format!("{stem}-2000"), stem.to_owned()] {
         rename_newest(&earlier);
-        assert_eq!(names().await, [earlier.clone()]);
+        assert_eq!(names().await, [earlier.as_str()]);
         service.once("true").await.unwrap();
         assert!(!names().await.contains(&earlier));
         assert_eq!(ids().len(), 2);

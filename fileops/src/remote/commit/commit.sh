@@ -25,8 +25,8 @@
 # One rename is atomic by itself. A commit of a single new or replaced file therefore skips the journal, and ends at the
 # bottom of this file. Bash parses as it goes, so that commonest edit does not pay for the files that follow.
 #
-# The host joins these into one script: lock.sh, steps.sh, a call of add_step for each step, stage.sh, this file,
-# journal.sh, undo.sh and apply.sh.
+# The host joins these into one script: lock.sh, steps.sh, a call of add_step for each step, replacement.sh,
+# stage.sh, this file, journal.sh, undo.sh and apply.sh. For one new file it leaves out replacement.sh and the last three.
 #
 # THE HOST SETS
 #
@@ -56,11 +56,13 @@
 # (engine/edit.rs). With no verdict, it runs the repair itself to learn whether the edit happened (run.rs). Any other
 # verdict but `done` becomes an error.
 
-declare id lock_seconds input private_folder step_count copier kind path staged
+declare id lock_seconds input private_folder step_count kind path staged
 declare -a folders
 
 made_folders=()
 journal_is_open=
+# The process id of the last cp that was started in the background.
+copier=
 # With this, `>` never writes through a file or a link that somebody has put under a scratch name.
 set -o noclobber
 

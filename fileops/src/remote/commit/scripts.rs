@@ -19,6 +19,7 @@ const MAX_SHORT_BYTES: usize = 40 << 10;
 static SHARED: LazyLock<String> = LazyLock::new(|| joined(&[include_str!("lock.sh"), include_str!("steps.sh")]));
 static COMMIT: LazyLock<String> = LazyLock::new(|| {
     joined(&[
+        include_str!("replacement.sh"),
         include_str!("stage.sh"),
         include_str!("commit.sh"),
         include_str!("journal.sh"),
@@ -26,6 +27,8 @@ static COMMIT: LazyLock<String> = LazyLock::new(|| {
         include_str!("apply.sh"),
     ])
 });
+/// All that one new file needs of [`COMMIT`]. Reading and parsing the rest would only slow such a write down.
+static CREATE_ONE: LazyLock<String> = LazyLock::new(|| joined(&[include_str!("stage.sh"), include_str!("commit.sh")]));
 static REPAIR: LazyLock<String> =
     LazyLock::new(|| joined(&[include_str!("journal.sh"), include_str!("undo.sh"), include_str!("repair.sh")]));
 
@@ -80,7 +83,8 @@ impl CommitScript<'_> {
         for step in self.steps {
             _ = writeln!(source, "add_step {}", quote_all(step.arguments()));
         }
-        source.push_str(&COMMIT);
+        let creates_one_file = matches!(self.steps, [Step::Create { .. }]);
+        source.push_str(if creates_one_file { &CREATE_ONE } else { &COMMIT });
         (source, stdin)
     }
 }
