@@ -80,7 +80,7 @@ impl Tool for UndoTool {
         let options = self.options_of(&args, context)?;
         let reply = match args.action {
             Action::List => self.undo.list(CALLS_LISTED).await.map(|calls| self.calls_json(&calls)),
-            Action::Diff => self.undo.diff(selection).await.map(|diff| {
+            Action::Diff => self.undo.diff_for_model(selection).await.map(|diff| {
                 let id = diff.calls.first().map(u64::to_string);
                 self.with_files(json!({"id": id, "diff": diff.text}), &diff.files)
             }),

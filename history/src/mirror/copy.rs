@@ -147,8 +147,8 @@ impl ProjectCopy {
             return Err(cause);
         }
         notes.say(format!(
-            "You work in {}, a copy of the user's project. Changes go both ways around each call, but for ignored \
-             files. .git is copied here and never back, so commits stay here.",
+            "You work in {}, a copy of the user's project. Changes go both ways around each call, except for \
+             ignored files. .git is copied here and never back, so commits stay here.",
             far.folder()
         ));
         self.known = Some(Known { id: far.id.clone(), ledger, opening: far.shell.opening_id().to_owned() });

@@ -10,7 +10,6 @@ use toolyard_protocol::Secrets;
 use super::exposed::{Exposed, is_env_file};
 use crate::merge::is_binary;
 use crate::store::{Change, Result, State, Store, listed};
-use crate::tracker::Session;
 use crate::tree::Kind;
 
 /// Past this much text, only the headers of further files are shown.
@@ -26,8 +25,9 @@ pub(super) struct Differ<'a> {
 }
 
 impl<'a> Differ<'a> {
-    pub(super) fn new(session: &Session<'a>, secrets: &'a Secrets) -> Result<Self> {
-        Ok(Self { store: session.store, secrets, exposed: Exposed::find(session.store, session.project)? })
+    /// Makes a writer that masks the secrets and the `exposed` contents.
+    pub(super) fn new(store: &'a Store, secrets: &'a Secrets, exposed: Exposed) -> Self {
+        Self { store, secrets, exposed }
     }
 
     /// The diff of changes, in the form that `git diff` has. Ignored files are left out.

@@ -1,4 +1,4 @@
-//! Follows the content of ignored files through renames, so that no diff shows it under its new name.
+//! Follows the content of ignored files through renames, so that no diff shows it to a model under its new name.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};

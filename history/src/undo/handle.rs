@@ -11,6 +11,7 @@ use toolyard_protocol::Secrets;
 use toolyard_registry::Host;
 
 use super::diff::Differ;
+use super::exposed::Exposed;
 use super::report::{ChangingCall, Diff, FileChange, Outcome, UndoError};
 use super::reversal::{Options, Reversal};
 use super::select::{Selection, Verdict, net_changes, select};
@@ -48,7 +49,18 @@ impl Undo {
     /// What calls have changed.
     pub async fn diff(&self, selection: Selection) -> Result<Diff, UndoError> {
         let secrets = self.secrets();
-        self.in_session(move |session| diff(session, selection, &secrets)).await
+        self.in_session(move |session| diff(session, selection, &secrets, Exposed::default())).await
+    }
+
+    /// Does what [`Undo::diff`] does, but masks the lines that came from ignored files. A person has to see those lines,
+    /// or an agent could hide its code by writing it under an ignored name first.
+    pub(crate) async fn diff_for_model(&self, selection: Selection) -> Result<Diff, UndoError> {
+        let secrets = self.secrets();
+        self.in_session(move |session| {
+            let exposed = Exposed::find(session.store, session.project)?;
+            diff(session, selection, &secrets, exposed)
+        })
+        .await
     }
 
     /// Takes back what calls have changed, and keeps what anybody else has. All files change or none does.
@@ -118,12 +130,12 @@ fn list(session: &Session<'_>, limit: usize) -> store::Result<Vec<ChangingCall>>
     Ok(calls)
 }
 
-fn diff(session: &Session<'_>, selection: Selection, secrets: &Secrets) -> Verdict<Diff> {
+fn diff(session: &Session<'_>, selection: Selection, secrets: &Secrets, exposed: Exposed) -> Verdict<Diff> {
     let selected = match select(session, selection)? {
         Ok(selected) => selected,
         Err(refusal) => return Ok(Err(refusal)),
     };
     let changes = net_changes(session, &selected.steps)?;
-    let text = Differ::new(session, secrets)?.of_changes(&changes)?;
+    let text = Differ::new(session.store, secrets, exposed).of_changes(&changes)?;
     Ok(Ok(Diff { calls: selected.calls, files: listed(&changes).into_iter().map(FileChange::of).collect(), text }))
 }

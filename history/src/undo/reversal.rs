@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use toolyard_protocol::Secrets;
 
 use super::diff::{Differ, printable};
+use super::exposed::Exposed;
 use super::plan::{Conflict, Left, Plan, plan};
 use super::report::{FileChange, Outcome, Problem, UndoError};
 use super::select::{Selected, Selection, Verdict, select};
@@ -220,7 +221,8 @@ impl Reversal<'_, '_> {
     }
 
     fn describe_conflicts(&self, conflicts: &[Conflict]) -> Result<Vec<Problem>> {
-        let differ = Differ::new(self.session, self.secrets)?;
+        let exposed = Exposed::find(self.session.store, self.session.project)?;
+        let differ = Differ::new(self.session.store, self.secrets, exposed);
         let mut problems = Vec::new();
         for Conflict { change, now, reason } in conflicts {
             let mut diff = String::new();

@@ -114,6 +114,8 @@ pub(crate) async fn images_are_listed_renewed_each_week_and_pruned_unless_they_a
     service.once("true").await.unwrap();
     for earlier in [format!("{stem}-2000"), stem.to_owned()] {
         rename_newest(&earlier);
+        service.control("fault", json!({"call": "create_image", "status": 400, "code": "REGISTRY_REFUSED"}));
+        service.once("true").await.unwrap();
         assert_eq!(names().await, [earlier.as_str()]);
         service.once("true").await.unwrap();
         assert!(!names().await.contains(&earlier));

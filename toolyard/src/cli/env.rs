@@ -22,7 +22,7 @@ pub(super) struct Args {
 enum Action {
     /// List the sandboxes of the chosen backend, or of every backend if that is the local one
     List,
-    /// Remove those that no toolyard process is using
+    /// Remove the listed sandboxes that no toolyard process is using. A cloud sandbox's files are deleted with it
     Prune,
 }
 

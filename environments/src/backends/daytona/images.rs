@@ -72,8 +72,22 @@ fn name_of(reference: &str, now: SystemTime) -> String {
 }
 
 impl Api {
-    /// Returns the id of the registry image once Daytona has it.
+    /// Returns the id of the registry image once Daytona has it. If this week's import fails, an earlier one will do.
     pub(super) async fn register_image(&self, reference: &str, progress: &Progress) -> Result<String, Error> {
+        let failure = match self.current_import(reference, progress).await {
+            Ok(id) => return Ok(id),
+            Err(failure) => failure,
+        };
+        let stem = stem_of(reference);
+        let mut earlier = self.our_images().await.unwrap_or_default();
+        earlier.retain(|image| image.status == "ready" && image.name().starts_with(&stem));
+        let Some(latest) = earlier.into_iter().max_by_key(|image| image.name.clone()) else { return Err(failure) };
+        tracing::warn!("an earlier import of {reference} is used, since a new one failed: {failure}");
+        Ok(latest.id)
+    }
+
+    /// Returns the id of this week's import, which is made if need be.
+    async fn current_import(&self, reference: &str, progress: &Progress) -> Result<String, Error> {
         let name = name_of(reference, SystemTime::now());
         let (found, is_new) = match self.read::<Image>(&["images", &name]).await {
             Err(failure) if failure.status == Some(404) => (self.import(&name, reference).await, true),

@@ -271,7 +271,8 @@ impl DockerContainer {
         };
         woken.map_err(|error| {
             let failure = self.engine.failure(&format!("restart {}", found.info.id), &error);
-            Error::Unavailable(format!("{failure}. `toolyard env prune` removes it, and keeps /workspace and /root."))
+            let advice = "`toolyard --backend docker env prune` removes it, and keeps /workspace and /root.";
+            Error::Unavailable(format!("{failure}. {advice}"))
         })
     }
 

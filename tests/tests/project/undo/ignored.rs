@@ -87,7 +87,7 @@ fn a_users_file_with_a_name_like_our_own_is_tracked() {
 }
 
 #[test]
-fn no_diff_shows_an_ignored_file_under_a_new_name() {
+fn no_diff_shows_a_model_an_ignored_file_under_a_new_name() {
     let rig = Rig::local();
     rig.write(".gitignore", "local.cfg\nkeys/\n");
     rig.write(".env", "FIRST=hunter1\n");
@@ -115,11 +115,22 @@ fn no_diff_shows_an_ignored_file_under_a_new_name() {
 }
 
 #[test]
+fn a_person_sees_code_that_was_first_written_under_an_ignored_name() {
+    let rig = Rig::local();
+    rig.write(".gitignore", "*.tmp\n");
+    call_once(&rig, "echo 'all: surprise' >Makefile.tmp");
+    call_once(&rig, "mv Makefile.tmp Makefile");
+    assert!(rig.succeed(&["diff"]).ends_with("+all: surprise\n"));
+}
+
+#[test]
 fn deleting_an_ignored_backup_masks_nothing_of_its_original() {
     let rig = Rig::local();
     rig.write(".gitignore", "*.orig\n");
     rig.write("a", "one\ntwo\nthree\n");
     rig.write("a.orig", "one\ntwo\nthree\nfour\n");
-    call_once(&rig, "echo four >>a; rm a.orig");
-    assert!(rig.succeed(&["diff"]).ends_with(" three\n+four\n"));
+    let mut server = rig.serve();
+    server.shell("echo four >>a; rm a.orig");
+    let shown = server.call("undo", json!({"action": "diff"})).to_string();
+    assert!(shown.contains(r" three\n+four\n"), "{shown}");
 }
