@@ -9,12 +9,10 @@ from pages import CHECKOUT, GUIDES, file_of
 
 
 def test_readme(reader):
-    # The transcript starts in a project that the README does not show.
-    make_project = "mkdir -p app/docs && cd app && echo 'port = 80' >app.toml && echo Hello >docs/guide.md"
     readme = (CHECKOUT / "README.md").read_text()
     assert "\n$ toolyard undo" in readme
-    reader.follow(f"```console\n$ {make_project}\n```\n{readme}")
-    assert (reader.home / "app/docs/guide.md").read_text() == "Hello\n"
+    reader.follow(readme)
+    assert (reader.home / "demo/docs/guide.md").read_text() == "Hello\n"
 
 
 def test_project(reader, connect):
