@@ -114,6 +114,7 @@ fn what_undo_can_restore_goes_unasked() {
     rig.write("notes/new.txt", "not committed\n");
     let restorable = [
         "rm -rf src web notes 'odd $name'",
+        "rm -rf dist",
         "rm .env",
         "echo A=1 >> .env",
         "git restore src",
@@ -121,6 +122,8 @@ fn what_undo_can_restore_goes_unasked() {
         "git clean -fd",
     ];
     assert_asked_about(server, "", &restorable);
+    // Undo saves the file that Git tracks in the ignored `dist`, but no folder beside it.
+    rig.write("dist/assets/built.js", "ignored\n");
     assert_asked_about(server, "recursive_delete", &["rm -rf data", "rm -rf dist", "rm -rf *", "rm -rf .git/hooks"]);
     assert_asked_about(server, "git_loss", &["git clean -fdx", "git reset --hard", "git -C web restore ."]);
     assert_asked_about(server, "recursive_delete,git_delete", &["rm -rf src .git", "rm -rf .g*", "rm -rf \"$PWD\""]);
